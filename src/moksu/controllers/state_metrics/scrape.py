@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from moksu.controllers.context import Context
-from moksu.controllers.state_metrics import conditions, nodes, pods, pools
+from moksu.controllers.state_metrics import conditions, nodes, pods, pools, services
 from moksu.kube.metrics import ScrapedGauge
 
 NODE_COUNT = ScrapedGauge(
@@ -44,7 +44,9 @@ class StateGauges:
         yield from pods.pending_lines(snapshot, now)
         yield from conditions.POOLS.lines(snapshot.pools.values(), now)
         yield from conditions.CLASSES.lines(snapshot.node_classes.values(), now)
-        if not context.settings.core.disable_cluster_state_observability:
+        in_detail = not context.settings.core.disable_cluster_state_observability
+        yield from services.lines(snapshot, by_workload=in_detail)
+        if in_detail:
             yield from conditions.CLAIMS.lines(snapshot.claims.values(), now)
             yield from conditions.NODES.lines(snapshot.nodes.values(), now)
             yield from nodes.lines(loads, now)
