@@ -17,8 +17,8 @@ from random import Random
 from typing import Any
 
 from moksu.api import labels
-from moksu.catalog.bundled import bundled_catalog
 from moksu.catalog.file import save_catalog
+from moksu.providers.aws.catalog.bundled import bundled_catalog
 
 Manifest = dict[str, Any]
 

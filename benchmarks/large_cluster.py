@@ -16,8 +16,8 @@ from moksu.api import labels as keys
 from moksu.api import resources as kinds
 from moksu.api.hashing import POOL_HASH_VERSION, pool_hash
 from moksu.api.timestamps import format_timestamp
-from moksu.catalog.bundled import bundled_catalog
 from moksu.kube.clock import SystemClock
+from moksu.providers.aws.catalog.bundled import bundled_catalog
 from moksu.providers.simulated.machine import Machine
 from moksu.simulation.apiserver.server import ApiServer
 from moksu.simulation.apiserver.transport import MemoryTransport

@@ -17,13 +17,13 @@ from benchmarks.large_cluster import REPLICAS, LargeCluster
 from benchmarks.report import Report
 from moksu.api import resources
 from moksu.api.settings import parse_settings
-from moksu.catalog.bundled import bundled_catalog
 from moksu.controllers.context import snapshot_of
 from moksu.controllers.state_metrics import StateGauges
 from moksu.kube.cache import Cache
 from moksu.kube.client import Client
 from moksu.kube.clock import SystemClock
 from moksu.kube.health import Health, serve_health
+from moksu.providers.aws.catalog.bundled import bundled_catalog
 from moksu.sandbox.processes import free_ports
 from tests import builders
 

@@ -21,11 +21,11 @@ from prometheus_client import REGISTRY
 
 from moksu.api.nodepool import Budget
 from moksu.api.settings import Settings
-from moksu.catalog.bundled import bundled_catalog
 from moksu.controllers.manager import build_context, run_controllers
 from moksu.kube.clock import SystemClock
 from moksu.kube.http import connect
 from moksu.planning.disruption.planner import plan_disruption
+from moksu.providers.aws.catalog.bundled import bundled_catalog
 from moksu.providers.base import Instance
 
 EVENTS_A_SECOND = 2000

@@ -18,8 +18,8 @@ import msgspec
 from msgspec.structs import replace
 
 from moksu.api import labels
-from moksu.catalog import bundled, ec2
 from moksu.catalog.file import TypeEntry, entry_from_type
+from moksu.providers.aws.catalog import bundled, ec2
 
 ON_DEMAND_OVER_RESERVED = 2.66
 SPOT_OVER_ON_DEMAND = 0.4

@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass, field
 
 from moksu.api.core import Taint
-from moksu.catalog.bundled import bundled_catalog
+from moksu.providers.aws.catalog.bundled import bundled_catalog
 from moksu.providers.simulated.machine import Machine
 from tests.awsbed.bed import CA_BUNDLE, ENDPOINT, SERVICE_CIDR, ZONES
 from tests.awsbed.front import PASS_TO_MOTO

@@ -4,10 +4,10 @@ from dataclasses import asdict, replace
 import pytest
 
 from moksu.api.errors import InputError
-from moksu.catalog.bundled import bundled_catalog, region_of
 from moksu.catalog.file import load_catalog, save_catalog
 from moksu.catalog.types import Catalog, Offering
-from tests.catalog.records import ec2_type
+from moksu.providers.aws.catalog.bundled import bundled_catalog, region_of
+from tests.providers.aws.catalog.records import ec2_type
 
 SMALL = {
     "name": "small",

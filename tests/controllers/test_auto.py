@@ -4,8 +4,8 @@ from moksu.api import labels
 from moksu.api.duration import parse_duration
 from moksu.api.resources import CONFIG_MAPS, NODE_CLASSES, NODE_POOLS
 from moksu.api.settings import parse_settings
-from moksu.catalog.bundled import bundled_catalog
 from moksu.controllers.auto import MANAGED_BY
+from moksu.providers.aws.catalog.bundled import bundled_catalog
 from moksu.simulation.cluster import simulate
 from tests import builders
 

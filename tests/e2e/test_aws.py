@@ -6,7 +6,7 @@ import time
 import pytest
 
 from moksu.api import labels as keys
-from moksu.catalog.class_capacity import PARTITION
+from moksu.providers.aws.catalog.class_capacity import PARTITION
 from tests import builders as make
 from tests.awsbed.boot import Booter
 from tests.awsbed.fixtures import bed  # noqa: F401

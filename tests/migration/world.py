@@ -10,7 +10,6 @@ from moksu.advice.snapshots import SnapshotBuilder
 from moksu.api import resources as kinds
 from moksu.api.labels import DO_NOT_DISRUPT, EXCLUDE_FROM_LOAD_BALANCERS
 from moksu.api.settings import parse_settings
-from moksu.catalog.bundled import bundled_catalog
 from moksu.kube.cache import Cache
 from moksu.kube.client import Client
 from moksu.manifests.document import Document
@@ -22,6 +21,7 @@ from moksu.migration.proposal import Choices, Survey, propose
 from moksu.migration.rollback import roll_back
 from moksu.migration.session import Surroundings, conduct
 from moksu.migration.state import KEY, VERSION, State, decode_state
+from moksu.providers.aws.catalog.bundled import bundled_catalog
 from moksu.providers.aws.groups.model import Account, AutoScalingGroup, Managed, Size
 from moksu.providers.base import CloudError
 from moksu.providers.simulated.kubelet import Kubelet

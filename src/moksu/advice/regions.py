@@ -13,7 +13,7 @@ from moksu.api.podspec import PodSpec
 from moksu.api.requirements import NodeSelector, NodeSelectorTerm
 from moksu.api.storage import PersistentVolume, StorageClass
 from moksu.api.workloads import Workload
-from moksu.catalog.bundled import DEFAULT_REGION, region_of
+from moksu.providers.aws.catalog.bundled import DEFAULT_REGION, region_of
 
 _PLACE_KEYS = (labels.ZONE, labels.ZONE_ID, labels.REGION)
 # Nodes are where the cluster is; a workload may only be asking for the impossible.

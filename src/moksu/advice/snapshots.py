@@ -20,13 +20,17 @@ from moksu.api.pod import Pod
 from moksu.api.resources import NODE_CLASSES
 from moksu.api.settings import Settings
 from moksu.api.validation import object_problems, pool_problems
-from moksu.catalog.class_capacity import ResolvedCapacity, resolved_capacity, with_class_capacity
-from moksu.catalog.node_settings import types_under
 from moksu.catalog.overlays import OverlayCache
 from moksu.catalog.types import Catalog, InstanceType
 from moksu.planning.disruption.policy import policy_of
 from moksu.planning.pool_nodes import min_nodes
 from moksu.planning.snapshot import Snapshot
+from moksu.providers.aws.catalog.class_capacity import (
+    ResolvedCapacity,
+    resolved_capacity,
+    with_class_capacity,
+)
+from moksu.providers.aws.catalog.node_settings import types_under
 
 Types = tuple[InstanceType, ...]
 

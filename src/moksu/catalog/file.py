@@ -17,7 +17,6 @@ from moksu.api.model import Model
 from moksu.api.podspec import Named
 from moksu.api.quantity import PODS, Quantity, Resources, format_resources, parse_amount
 from moksu.api.text import read_text
-from moksu.catalog.ec2 import Ec2InstanceType
 from moksu.catalog.types import Catalog, InstanceType, Offering
 
 MAX_BYTES = 64 * 2**20
@@ -91,7 +90,7 @@ def load_catalog(path: Path | str) -> Catalog:
 
 def type_from_entry(
     entry: TypeEntry, region: str, zones: tuple[str, ...], zone_ids: Mapping[str, str]
-) -> Ec2InstanceType:
+) -> InstanceType:
     capacity = _resources("capacity", entry.capacity)
     allocatable = (
         dict(capacity) if entry.allocatable is None else _resources("allocatable", entry.allocatable)
@@ -99,7 +98,7 @@ def type_from_entry(
     allocatable.setdefault(PODS, capacity.get(PODS, _KUBELET_DEFAULT_PODS))
     implied = (keys.ZONE, keys.CAPACITY_TYPE)
     labels = {key: value for key, value in entry.labels.items() if key not in implied}
-    return Ec2InstanceType(
+    return InstanceType(
         name=entry.name,
         labels=labels | {keys.INSTANCE_TYPE: entry.name, keys.REGION: region},
         capacity=allocatable | capacity,
@@ -122,7 +121,6 @@ def entry_from_type(instance_type: InstanceType, zones: tuple[str, ...]) -> Type
         by_zone = {each.zone: each.price for each in offered if each.capacity_type == capacity_type}
         if len(by_zone) == len(own_zones) and len(set(by_zone.values())) == 1:
             prices[capacity_type] = by_zone[own_zones[0]]
-    ec2 = instance_type if isinstance(instance_type, Ec2InstanceType) else None
     return TypeEntry(
         name=instance_type.name,
         labels={key: value for key, value in sorted(instance_type.labels.items()) if key != keys.REGION},
@@ -142,9 +140,9 @@ def entry_from_type(instance_type: InstanceType, zones: tuple[str, ...]) -> Type
             if each.capacity_type not in prices
         ),
         volume_limits=dict(instance_type.volume_limits),
-        interfaces=ec2.interfaces if ec2 else 0,
-        addresses_per_interface=ec2.addresses_per_interface if ec2 else 0,
-        instance_store_gb=ec2.instance_store_gb if ec2 else 0,
+        interfaces=instance_type.interfaces,
+        addresses_per_interface=instance_type.addresses_per_interface,
+        instance_store_gb=instance_type.instance_store_gb,
         estimated=instance_type.estimated_prices,
     )
 

@@ -37,6 +37,12 @@ class InstanceType:
     volume_limits: Mapping[str, int] = field(default_factory=dict)
     """The most volumes that each CSI driver can attach, where known."""
     estimated_prices: bool = False
+    relative_prices: bool = False
+    """Its prices only rank it against other types, and must never be shown as dollars."""
+    interfaces: int = 0
+    """On the default network card. This and the next two are 0 where they are not known."""
+    addresses_per_interface: int = 0
+    instance_store_gb: int = 0
 
     def node_labels(self, offering: Offering) -> dict[str, str]:
         return {

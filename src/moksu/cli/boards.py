@@ -12,9 +12,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from moksu.api.settings import Settings
-from moksu.catalog.bundled import bundled_catalog
 from moksu.catalog.file import load_catalog
 from moksu.kube.http import connect
+from moksu.providers.aws.catalog.bundled import bundled_catalog
 from moksu.ui.board import Board
 
 WatchedKubeconfig = Annotated[Path | None, Parameter(help="The kubeconfig file. By default, kubectl's.")]

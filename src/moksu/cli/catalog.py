@@ -19,11 +19,11 @@ from moksu.api.fields import suggestion
 from moksu.api.model import Json
 from moksu.api.quantity import CPU, MEMORY, PODS, fits, format_resources, parse_amount
 from moksu.api.requirements import Requirement, satisfies
-from moksu.catalog.bundled import DEFAULT_REGION, bundled_catalog
-from moksu.catalog.ec2 import aws_label
 from moksu.catalog.file import load_catalog, save_catalog
 from moksu.catalog.types import Catalog, InstanceType
 from moksu.cli.options import ESTIMATE_NOTE, CatalogFile, Output, plain_console
+from moksu.providers.aws.catalog.bundled import DEFAULT_REGION, bundled_catalog
+from moksu.providers.aws.catalog.ec2 import aws_label
 
 command = App(
     name="catalog",

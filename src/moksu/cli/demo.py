@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from moksu.api.crds import all_crds
-from moksu.catalog.bundled import bundled_catalog
 from moksu.catalog.types import HOURS_A_MONTH
 from moksu.cli.options import ESTIMATE_NOTE, plain_console
+from moksu.providers.aws.catalog.bundled import bundled_catalog
 from moksu.sandbox.autoscaled import CONTROLLER, start_controller
 from moksu.sandbox.control_plane import ControlPlane
 from moksu.sandbox.errors import SandboxError

@@ -19,7 +19,6 @@ from moksu.api.meta import Object
 from moksu.api.pod import Pod
 from moksu.api.resources import Resource
 from moksu.api.settings import Settings
-from moksu.catalog.bundled import bundled_catalog
 from moksu.catalog.file import load_catalog
 from moksu.catalog.types import Catalog
 from moksu.cli.options import warn
@@ -29,6 +28,7 @@ from moksu.manifests.document import Document
 from moksu.manifests.loading import Manifests, load
 from moksu.manifests.source import Source
 from moksu.planning.snapshot import FIELDS, Snapshot
+from moksu.providers.aws.catalog.bundled import bundled_catalog
 
 _CLUSTER = Source("cluster")
 _CLUSTER_KINDS = (*FIELDS, resources.PODS, resources.JOBS, resources.NODE_OVERLAYS)

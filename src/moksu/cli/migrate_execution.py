@@ -10,11 +10,11 @@ from moksu.api.errors import InputError
 from moksu.api.settings import Settings
 from moksu.api.settings.fields import seconds
 from moksu.api.text import printable
-from moksu.catalog.bundled import bundled_catalog
 from moksu.catalog.file import load_catalog
 from moksu.kube.clock import SystemClock
 from moksu.migration.session import Paused, Session, Surroundings, conduct
 from moksu.migration.state import State
+from moksu.providers.aws.catalog.bundled import bundled_catalog
 
 Work = Callable[[Session], Awaitable[None]]
 

@@ -18,11 +18,11 @@ from moksu.api.crds import all_crds
 from moksu.api.errors import InputError
 from moksu.api.settings import GROUPS
 from moksu.api.settings.fields import settings_of
-from moksu.catalog.bundled import bundled_catalog
 from moksu.catalog.file import load_catalog
 from moksu.cli.options import CatalogFile, Region
 from moksu.cli.settings import PLANNING_GROUPS
 from moksu.kube.logs import readable
+from moksu.providers.aws.catalog.bundled import bundled_catalog
 from moksu.sandbox.autoscaled import start_controller
 from moksu.sandbox.control_plane import ControlPlane
 

@@ -8,7 +8,6 @@ from moksu.api.core import Taint
 from moksu.api.model import Json, to_json
 from moksu.api.quantity import CPU, MEMORY, format_resources, largest
 from moksu.api.resources import NODE_CLASSES
-from moksu.catalog.ec2 import aws_label
 from moksu.catalog.types import InstanceType
 from moksu.migration.autoscaler import Autoscaler
 from moksu.migration.groups import Group
@@ -16,6 +15,7 @@ from moksu.migration.node_traits import own_labels, own_taints
 from moksu.migration.notes import Notebook
 from moksu.migration.user_data import parse_taint
 from moksu.planning.pool_nodes import MIN_NODES
+from moksu.providers.aws.catalog.ec2 import aws_label
 
 _TEMPLATE_TAG = "k8s.io/cluster-autoscaler/node-template/"
 _UNNEEDED_TIME = "scaledownunneededtime"

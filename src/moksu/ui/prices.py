@@ -8,9 +8,9 @@ from moksu.advice.regions import infer_region
 from moksu.advice.snapshots import SnapshotBuilder
 from moksu.api.meta import Object
 from moksu.api.settings import Settings
-from moksu.catalog.bundled import bundled_catalog
 from moksu.catalog.types import Catalog, InstanceType
 from moksu.planning.snapshot import Snapshot
+from moksu.providers.aws.catalog.bundled import bundled_catalog
 
 
 @dataclass(frozen=True, eq=False)

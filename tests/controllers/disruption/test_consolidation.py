@@ -8,7 +8,7 @@ import yaml
 from moksu.api import labels as keys
 from moksu.api import resources
 from moksu.api.core import DISRUPTED
-from moksu.catalog.bundled import bundled_catalog
+from moksu.providers.aws.catalog.bundled import bundled_catalog
 from moksu.providers.simulated.faults import Nodes, Offerings
 from tests import builders as b
 from tests.controllers.disruption.watchers import (

@@ -11,9 +11,9 @@ from moksu.advice.snapshots import SnapshotBuilder
 from moksu.api import labels as keys
 from moksu.api.resources import NODES
 from moksu.api.settings import parse_settings
-from moksu.catalog.bundled import bundled_catalog
-from moksu.catalog.class_capacity import PARTITION, PLACEMENT_GROUP_ID, RESERVATION_TYPE
 from moksu.planning.planner import plan_provisioning
+from moksu.providers.aws.catalog.bundled import bundled_catalog
+from moksu.providers.aws.catalog.class_capacity import PARTITION, PLACEMENT_GROUP_ID, RESERVATION_TYPE
 from moksu.providers.base import InsufficientCapacity
 from tests.awsbed.boot import machine_of
 from tests.builders import deployment, pool, requirement, typed

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from moksu.api import labels
 from moksu.api.nodeclaim import NodeClaim
-from moksu.catalog.class_capacity import PLACEMENT_GROUP_ID
 from moksu.providers.aws import names
+from moksu.providers.aws.catalog.class_capacity import PLACEMENT_GROUP_ID
 from moksu.providers.aws.classes import hashing
 from moksu.providers.aws.classes import resolved as parts
 from moksu.providers.aws.classes.resolved import ResolvedClass

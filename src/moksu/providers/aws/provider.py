@@ -8,9 +8,9 @@ from moksu.api import labels
 from moksu.api.model import Json
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.nodeclass import EC2NodeClass
-from moksu.catalog.ec2 import EFA
 from moksu.catalog.types import InstanceType
 from moksu.providers.aws import names, operations
+from moksu.providers.aws.catalog.ec2 import EFA
 from moksu.providers.aws.classes.controller import NodeClasses
 from moksu.providers.aws.classes.discovery import discover_class
 from moksu.providers.aws.classes.profiles import Profiles

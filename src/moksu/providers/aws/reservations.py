@@ -4,9 +4,9 @@ import logging
 
 from moksu.api import labels
 from moksu.api.nodeclaim import NodeClaim
-from moksu.catalog.class_capacity import EXPIRING, RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE
 from moksu.kube.patches import set_labels
 from moksu.providers.aws import names
+from moksu.providers.aws.catalog.class_capacity import EXPIRING, RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE
 from moksu.providers.aws.classes.controller import NodeClasses
 from moksu.providers.aws.instances import Instances
 from moksu.providers.base import ProviderContext

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 from moksu.api import labels as keys
 from moksu.api.nodeclass import EC2NodeClass, EC2NodeClassSpec
-from moksu.catalog.class_capacity import RESERVED_PRICE_SHARE
-from moksu.catalog.node_settings import types_under
 from moksu.catalog.types import Catalog, InstanceType, Offering
+from moksu.providers.aws.catalog.class_capacity import RESERVED_PRICE_SHARE
+from moksu.providers.aws.catalog.node_settings import types_under
 from moksu.providers.simulated.faults import Offerings, Reservation
 
 SHORTAGE_MEMORY_SECONDS = 180.0

@@ -3,8 +3,8 @@
 from itertools import islice
 
 from moksu.api import labels as keys
-from moksu.catalog.bundled import DEFAULT_REGION, bundled_catalog, region_of
 from moksu.catalog.types import Catalog
+from moksu.providers.aws.catalog.bundled import DEFAULT_REGION, bundled_catalog, region_of
 from moksu.providers.base import ProviderContext
 from moksu.providers.simulated.cloud import SimulatedCloud
 

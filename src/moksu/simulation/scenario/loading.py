@@ -12,13 +12,13 @@ from moksu.api.nodepool import NodePool
 from moksu.api.resources import NODE_CLASSES, NODE_POOLS
 from moksu.api.settings import Settings, parse_settings
 from moksu.api.workloads import Workload
-from moksu.catalog.bundled import DEFAULT_REGION, bundled_catalog
 from moksu.catalog.file import load_catalog
 from moksu.catalog.types import Catalog
 from moksu.manifests.document import Document, Warn
 from moksu.manifests.files import read_documents
 from moksu.manifests.loading import Manifests, from_documents
 from moksu.manifests.source import Source
+from moksu.providers.aws.catalog.bundled import DEFAULT_REGION, bundled_catalog
 from moksu.simulation.apiserver.storage import merge
 from moksu.simulation.scenario.format import KIND, MAX_REPLICAS, ScenarioSpec, Variant, decode_scenario
 from moksu.simulation.scenario.timeline import Timeline, span_at

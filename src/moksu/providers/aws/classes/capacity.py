@@ -2,8 +2,8 @@
 
 from moksu.api.nodeclass import CapacityReservation, CapacityReservationSelectorTerm, EC2NodeClassSpec
 from moksu.api.timestamps import format_timestamp
-from moksu.catalog.class_capacity import ACTIVE, EXPIRING, PlacementGroup
 from moksu.providers.aws import names, operations
+from moksu.providers.aws.catalog.class_capacity import ACTIVE, EXPIRING, PlacementGroup
 from moksu.providers.aws.classes.resolved import Unresolved
 from moksu.providers.aws.classes.selectors import term_filters
 from moksu.providers.aws.gateway import AwsError, Gateway, Record, filters

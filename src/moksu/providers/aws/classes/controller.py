@@ -6,12 +6,12 @@ from dataclasses import fields
 from moksu.api.model import Json, to_json
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.nodeclass import EC2NodeClass
-from moksu.catalog.class_capacity import RESOLVED_CAPACITY, ResolvedCapacity
 from moksu.kube import patches
 from moksu.kube.conditions import set_status
 from moksu.kube.queue import WorkQueue
 from moksu.kube.store import Index
 from moksu.providers.aws import names
+from moksu.providers.aws.catalog.class_capacity import RESOLVED_CAPACITY, ResolvedCapacity
 from moksu.providers.aws.classes import hashing, soak
 from moksu.providers.aws.classes import resolved as parts
 from moksu.providers.aws.classes.profiles import Profiles

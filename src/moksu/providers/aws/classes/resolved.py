@@ -13,7 +13,7 @@ from moksu.api.nodeclass import (
     Subnet,
 )
 from moksu.api.requirements import Requirement, satisfies
-from moksu.catalog.class_capacity import PlacementGroup
+from moksu.providers.aws.catalog.class_capacity import PlacementGroup
 from moksu.providers.aws.cluster import Cluster
 from moksu.providers.base import CloudError
 

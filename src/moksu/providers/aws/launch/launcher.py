@@ -12,11 +12,11 @@ from moksu.api.model import Json
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.nodeclass import Subnet
 from moksu.api.quantity import PODS
-from moksu.catalog.class_capacity import PARTITION, PLACEMENT_GROUP_ID
 from moksu.catalog.types import Choice, InstanceType
 from moksu.kube.patches import set_annotations
 from moksu.providers.aws import names
 from moksu.providers.aws.batching import Batcher, Window
+from moksu.providers.aws.catalog.class_capacity import PARTITION, PLACEMENT_GROUP_ID
 from moksu.providers.aws.classes import hashing
 from moksu.providers.aws.classes.resolved import ResolvedClass
 from moksu.providers.aws.launch.attempts import LAUNCH_ATTEMPT, Attempt, pending_token, saved_attempt

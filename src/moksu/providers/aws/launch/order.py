@@ -8,11 +8,11 @@ from moksu.api import labels
 from moksu.api.core import UNREGISTERED, Taint
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.requirements import Requirement
-from moksu.catalog.class_capacity import PARTITION, RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE
-from moksu.catalog.ec2 import EFA
 from moksu.catalog.overlays import PRICE_APPLIED
 from moksu.catalog.types import Choice, InstanceType
 from moksu.providers.aws import names
+from moksu.providers.aws.catalog.class_capacity import PARTITION, RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE
+from moksu.providers.aws.catalog.ec2 import EFA
 from moksu.providers.aws.classes.resolved import ResolvedClass
 from moksu.providers.base import InsufficientCapacity
 

@@ -13,8 +13,8 @@ from typing import Any
 from prometheus_client import Counter
 
 from moksu.api import labels
-from moksu.catalog.class_capacity import PARTITION, PLACEMENT_GROUP_ID
 from moksu.providers.aws import operations
+from moksu.providers.aws.catalog.class_capacity import PARTITION, PLACEMENT_GROUP_ID
 from moksu.providers.aws.gateway import AwsError, Gateway, Record
 from moksu.providers.aws.instances import Ec2Instance, Instances
 from moksu.providers.aws.launch.attempts import Attempt

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 from moksu.api import labels
 from moksu.api.nodeclass import Subnet
-from moksu.catalog.class_capacity import RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE
 from moksu.catalog.types import Choice
 from moksu.providers.aws import names
+from moksu.providers.aws.catalog.class_capacity import RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE
 from moksu.providers.aws.cluster import Cluster
 from moksu.providers.aws.gateway import Record, tag_list
 from moksu.providers.aws.launch.order import Order

@@ -9,15 +9,15 @@ from msgspec.structs import replace
 from moksu.api import labels
 from moksu.api.nodeclass import BlockDevice, BlockDeviceMapping, EC2NodeClassSpec
 from moksu.api.quantity import PODS, parse_quantity
-from moksu.catalog.class_capacity import (
+from moksu.catalog.types import Choice
+from moksu.providers.aws import names, userdata
+from moksu.providers.aws.catalog.class_capacity import (
     PARTITION,
     PLACEMENT_GROUP_ID,
     RESERVATION_INTERRUPTIBLE,
     RESERVATION_TYPE,
 )
-from moksu.catalog.ec2 import EFA
-from moksu.catalog.types import Choice
-from moksu.providers.aws import names, userdata
+from moksu.providers.aws.catalog.ec2 import EFA
 from moksu.providers.aws.cluster import Cluster
 from moksu.providers.aws.gateway import Record, tag_list
 from moksu.providers.aws.launch.order import Order

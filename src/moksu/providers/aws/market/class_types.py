@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from moksu.api import labels
 from moksu.api.nodeclass import CapacityReservation
-from moksu.catalog.class_capacity import (
+from moksu.catalog.types import InstanceType, Offering
+from moksu.providers.aws import names
+from moksu.providers.aws.catalog.class_capacity import (
     placements,
     reserved_offering,
 )
-from moksu.catalog.node_settings import types_under
-from moksu.catalog.types import InstanceType, Offering
-from moksu.providers.aws import names
+from moksu.providers.aws.catalog.node_settings import types_under
 from moksu.providers.aws.classes.resolved import ResolvedClass
 from moksu.providers.aws.gateway import Record
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from moksu.api import labels
 from moksu.api.errors import InputError
 from moksu.api.timestamps import format_timestamp
-from moksu.catalog.ec2 import DEFAULT_MEMORY_OVERHEAD
 from moksu.catalog.types import Catalog
 from moksu.providers.aws import operations
+from moksu.providers.aws.catalog.ec2 import DEFAULT_MEMORY_OVERHEAD
 from moksu.providers.aws.gateway import Gateway
 from moksu.providers.aws.market import prices
 from moksu.providers.aws.market.inventory import fetch_types

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from moksu.api import labels
-from moksu.catalog import ec2
-from moksu.catalog.bundled import estimated_prices
 from moksu.catalog.types import Catalog, InstanceType, Offering
 from moksu.providers.aws import operations
+from moksu.providers.aws.catalog import ec2
+from moksu.providers.aws.catalog.bundled import estimated_prices
 from moksu.providers.aws.gateway import Gateway, Record, filters
 from moksu.providers.aws.market.prices import OnDemandPrices, SpotPrices
 from moksu.providers.base import CloudError

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 
 from moksu.api import labels
 from moksu.api.nodeclass import Subnet
-from moksu.catalog.class_capacity import ACTIVE, PARTITION, PLACEMENT_GROUP_ID
 from moksu.catalog.types import InstanceType, Offering
 from moksu.kube.store import Index
 from moksu.providers.aws import names
+from moksu.providers.aws.catalog.class_capacity import ACTIVE, PARTITION, PLACEMENT_GROUP_ID
 from moksu.providers.aws.classes.resolved import ResolvedClass
 from moksu.providers.aws.market.availability import Availability, scope_of
 from moksu.providers.aws.market.class_types import class_types

@@ -1,8 +1,8 @@
 import pytest
 
 from moksu.api.quantity import format_resources
-from moksu.catalog import ec2
-from tests.catalog.records import ec2_type, record
+from moksu.providers.aws.catalog import ec2
+from tests.providers.aws.catalog.records import ec2_type, record
 
 
 def fact(instance_type, name):

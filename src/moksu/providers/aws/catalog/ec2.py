@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from moksu.api import labels as keys
 from moksu.api.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources
-from moksu.catalog import overhead
-from moksu.catalog.overhead import MIB
 from moksu.catalog.types import InstanceType, Offering
+from moksu.providers.aws.catalog import overhead
+from moksu.providers.aws.catalog.overhead import MIB
 
 Record = Mapping[str, Any]
 """One entry of DescribeInstanceTypes' `InstanceTypes`."""
@@ -24,16 +23,6 @@ _GPU_RESOURCES = {"NVIDIA": "nvidia.com/gpu", "AMD": "amd.com/gpu", "Habana": "h
 _CATEGORY_AND_GENERATION = re.compile(r"([a-z]+)(?:-[0-9]+tb)?([0-9]+)")
 _GRAVITON_RESERVED_MIB = 64
 _USUAL_BRANCH_INTERFACES = {0: 4, 2: 9, 4: 18, 8: 38, 16: 54, 64: 98}
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Ec2InstanceType(InstanceType):
-    """With the facts that node settings need and no label gives."""
-
-    interfaces: int = 0
-    """On the default network card."""
-    addresses_per_interface: int = 0
-    instance_store_gb: int = 0
 
 
 def aws_label(name: str) -> str:
@@ -57,7 +46,7 @@ def instance_type(
     *,
     memory_overhead: float = DEFAULT_MEMORY_OVERHEAD,
     estimated_prices: bool = False,
-) -> Ec2InstanceType:
+) -> InstanceType:
     """Under default node settings. `capacity` has the nominal memory; overhead comes off `allocatable`."""
     network = record["NetworkInfo"]
     cards = {card["NetworkCardIndex"]: card for card in network.get("NetworkCards", ())}
@@ -74,7 +63,7 @@ def instance_type(
     if _architecture(record) == "arm64":
         memory_mib -= _GRAVITON_RESERVED_MIB
     usable_memory = (memory_mib - overhead.share(memory_mib, str(memory_overhead))) * MIB
-    return Ec2InstanceType(
+    return InstanceType(
         name=record["InstanceType"],
         labels={**_labels(record), keys.REGION: region},
         capacity=capacity,

@@ -1,7 +1,7 @@
 """EC2's descriptions of types, cut down to what moksu reads."""
 
-from moksu.catalog import ec2
 from moksu.catalog.types import Offering
+from moksu.providers.aws.catalog import ec2
 
 
 def record(name="m5.large", cpus=2, memory=8192, arch="x86_64", interfaces=3, addresses=10, **more):

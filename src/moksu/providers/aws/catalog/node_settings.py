@@ -11,9 +11,9 @@ from fractions import Fraction
 from moksu.api import labels as keys
 from moksu.api.nodeclass import CUSTOM_FAMILY, EC2NodeClassSpec, Kubelet
 from moksu.api.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, parse_amount
-from moksu.catalog import overhead
-from moksu.catalog.ec2 import EFA, Ec2InstanceType, aws_label, interface_pods
 from moksu.catalog.types import InstanceType
+from moksu.providers.aws.catalog import overhead
+from moksu.providers.aws.catalog.ec2 import EFA, aws_label, interface_pods
 
 WINDOWS_BUILDS = {"Windows2019": "10.0.17763", "Windows2022": "10.0.20348", "Windows2025": "10.0.26100"}
 WINDOWS_ADDRESSES = "vpc.amazonaws.com/PrivateIPv4Address"
@@ -67,7 +67,7 @@ def _adjusted(
         capacity[EFA] = allocatable[EFA] = efa
     if spec.family in WINDOWS_BUILDS:
         labels = {**labels, keys.OS: "windows", keys.WINDOWS_BUILD: WINDOWS_BUILDS[spec.family]}
-        if isinstance(base, Ec2InstanceType) and base.addresses_per_interface:
+        if base.addresses_per_interface:
             capacity[WINDOWS_ADDRESSES] = allocatable[WINDOWS_ADDRESSES] = base.addresses_per_interface - 1
     disks = len(spec.block_device_mappings) or (2 if spec.family == _BOTTLEROCKET else 1)
     limits = {driver: max(limit - (disks - 1), 0) for driver, limit in base.volume_limits.items()}
@@ -85,7 +85,7 @@ def _network_pods(base: InstanceType, spec: EC2NodeClassSpec, reserved_enis: int
     taken = reserved_enis + sum(
         each.network_card_index == 0 and each.interface_type == "efa-only" for each in spec.network_interfaces
     )
-    if taken and isinstance(base, Ec2InstanceType) and base.interfaces:
+    if taken and base.interfaces:
         return interface_pods(base.interfaces - taken, base.addresses_per_interface)
     return base.allocatable.get(PODS, 0)
 
@@ -163,7 +163,7 @@ def _disk(base: InstanceType, spec: EC2NodeClassSpec) -> int | None:
 
 
 def _instance_store_gb(base: InstanceType) -> int:
-    if isinstance(base, Ec2InstanceType) and base.instance_store_gb:
+    if base.instance_store_gb:
         return base.instance_store_gb
     label = base.labels.get(aws_label("local-nvme"), "")
     return int(label) if label.isdecimal() else 0

@@ -1,9 +1,9 @@
 import pytest
 
 from moksu.api.quantity import format_resources
-from moksu.catalog.node_settings import types_under
+from moksu.providers.aws.catalog.node_settings import types_under
 from tests.builders import M, node_class, typed
-from tests.catalog.records import ec2_type
+from tests.providers.aws.catalog.records import ec2_type
 
 M5 = ec2_type(InstanceStorageInfo={"TotalSizeInGB": 100})
 BOTTLEROCKET = {"amiSelectorTerms": [{"alias": "bottlerocket@latest"}]}
