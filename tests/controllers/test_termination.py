@@ -1,4 +1,5 @@
 import pytest
+from prometheus_client import REGISTRY
 
 from moksu.api import labels as keys
 from moksu.api.resources import NODE_CLAIMS, NODE_POOLS, NODES, PDBS, PODS, VOLUME_ATTACHMENTS
@@ -144,3 +145,15 @@ async def test_a_kill_after_any_write_of_a_termination_leaks_nothing(sim, writes
     await sim.until_ready(1)
 
     assert (len(sim.claims()), len(sim.nodes()), len([*sim.cloud.instances()])) == (1, 1, 1)
+
+
+@simulated(catalog=make.catalog(make.instance_type("s", 2, "8Gi", 0.10, spot=0.03)))
+async def test_an_interruption_counts_as_one_disruption(sim):
+    claim = await node_with(sim, make.deployment("web", 1))
+    series = {"reason": "spot_interrupted", "nodepool": "default", "capacity_type": "spot"}
+    before = REGISTRY.get_sample_value("karpenter_nodeclaims_disrupted_total", series) or 0
+
+    sim.interrupt(claim.status.node_name, 120)
+    await until_gone(sim, claim)
+
+    assert REGISTRY.get_sample_value("karpenter_nodeclaims_disrupted_total", series) == before + 1

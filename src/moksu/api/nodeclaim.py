@@ -1,14 +1,17 @@
 """NodeClaim (`karpenter.sh/v1`): the request for one node, and the record of what became of it."""
 
+import math
 from datetime import datetime
 
 import msgspec
 
 from moksu.api import labels
 from moksu.api.core import Taint
+from moksu.api.errors import InputError
 from moksu.api.meta import Condition, Model, Object
 from moksu.api.quantity import Quantity, Resources, parse_resources
 from moksu.api.requirements import Requirement
+from moksu.api.timestamps import parse_timestamp
 
 LAUNCHED = "Launched"
 REGISTERED = "Registered"
@@ -69,6 +72,14 @@ class NodeClaim(Object):
     @property
     def provider_id(self) -> str:
         return self.status.provider_id
+
+    @property
+    def termination_deadline(self) -> float:
+        """When the drain of its node ends, whatever is left. Infinite until one is stamped."""
+        try:
+            return parse_timestamp(self.annotations.get(labels.TERMINATION_TIMESTAMP, ""))
+        except InputError:
+            return math.inf
 
     @property
     def requests(self) -> Resources:

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import math
 from collections.abc import Mapping
 
 from prometheus_client import Counter
@@ -16,6 +17,7 @@ from moksu.api.nodepool import NodePool
 from moksu.api.quantity import format_resources
 from moksu.api.resources import NODE_CLAIMS, owner_reference
 from moksu.controllers.context import Context
+from moksu.kube.claim_deletion import disrupt_claim
 from moksu.kube.errors import ApiError, Conflict, KubeError, Unreachable
 from moksu.planning.plan import NewNode
 from moksu.planning.planned_pods import PLANNED_PODS, count_classes, encode_planned
@@ -24,11 +26,6 @@ log = logging.getLogger(__name__)
 
 CREATED = Counter(
     "karpenter_nodeclaims_created_total", "NodeClaims created.", ("reason", "nodepool", "min_values_relaxed")
-)
-DISRUPTED = Counter(
-    "karpenter_nodeclaims_disrupted_total",
-    "NodeClaims that moksu deleted.",
-    ("reason", "nodepool", "capacity_type"),
 )
 
 _NAME_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
@@ -55,13 +52,11 @@ async def create_claim(
     return claim
 
 
-async def delete_claim(context: Context, claim: NodeClaim, *, reason: str) -> None:
+async def delete_claim(
+    context: Context, claim: NodeClaim, *, reason: str, deadline: float = math.inf
+) -> None:
     """Starts graceful termination. `reason` is a metric label in snake case."""
-    if claim.deleting:
-        return
-    await context.client.delete(claim)
-    DISRUPTED.labels(reason, claim.pool_name, claim.labels.get(labels.CAPACITY_TYPE, "")).inc()
-    log.info("deleted a NodeClaim", extra={"claim": claim.name, "reason": reason})
+    await disrupt_claim(context.client, claim, reason, deadline)
 
 
 def describe(node: NewNode) -> dict[str, object]:

@@ -10,12 +10,11 @@ from prometheus_client import Counter
 
 from moksu.api import labels, resources
 from moksu.api.core import DISRUPTED, Node
-from moksu.api.errors import InputError
 from moksu.api.meta import Condition
 from moksu.api.model import Json
 from moksu.api.nodeclaim import DRAINED, VOLUMES_DETACHED, NodeClaim
 from moksu.api.pod import Pod
-from moksu.api.timestamps import format_timestamp, parse_timestamp
+from moksu.api.timestamps import format_timestamp
 from moksu.api.workloads import PodDisruptionBudget
 from moksu.controllers.claims import delete_claim
 from moksu.controllers.context import Context
@@ -104,10 +103,7 @@ class Termination:
 
     def _deadline(self, node: Node) -> float:
         claim = self._context.cache.claim_of(node)
-        try:
-            return parse_timestamp(claim.annotations.get(labels.TERMINATION_TIMESTAMP, "") if claim else "")
-        except InputError:
-            return math.inf
+        return claim.termination_deadline if claim else math.inf
 
     async def _drain(self, node: Node, deadline: float) -> float | None:
         context = self._context

@@ -6,25 +6,21 @@ that comes back meanwhile goes too. Classes go last: nodes need their instance p
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from moksu.api import labels
-from moksu.api.errors import InputError, MoksuError
+from moksu.api.errors import MoksuError
 from moksu.api.meta import Object
-from moksu.api.model import Json
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.nodeclass import EC2NodeClass
 from moksu.api.nodepool import NodePool
 from moksu.api.resources import CONFIG_MAPS, LEASES, NODE_CLAIMS, NODE_CLASSES, NODE_POOLS, Resource
-from moksu.api.timestamps import format_timestamp, parse_timestamp
 from moksu.controllers import auto
+from moksu.kube.claim_deletion import stamp_deadline
 from moksu.kube.client import Client
 from moksu.kube.clock import Clock
 from moksu.kube.errors import Forbidden, NotFound
 from moksu.kube.lease import is_moksu
-from moksu.kube.patches import set_annotations
 
 T = TypeVar("T", bound=Object)
 
@@ -110,17 +106,10 @@ async def _pause_auto_mode(
 async def _remove(client: Client, remains: Remains, deadline: float) -> None:
     """With no pool left, evicted pods have nowhere to go, so without a deadline a PDB would wait for ever."""
     for claim in remains.claims:
-        await client.update(claim, lambda current: _brought_forward(current, deadline))
+        await stamp_deadline(client, claim, deadline)
     for obj in [*remains.pools, *remains.claims] or remains.classes:
         if not obj.deleting:
             await client.delete(obj)
-
-
-def _brought_forward(claim: NodeClaim, deadline: float) -> Json | None:
-    with suppress(InputError):
-        if parse_timestamp(claim.annotations.get(labels.TERMINATION_TIMESTAMP, "")) <= deadline:
-            return None
-    return set_annotations(claim, {labels.TERMINATION_TIMESTAMP: format_timestamp(deadline)})
 
 
 async def _listed(client: Client, resource: Resource[T]) -> list[T]:

@@ -5,6 +5,7 @@ from a ProviderContext to a CloudProvider. The process may be killed between any
 a provider keeps what it must remember in the cluster or the cloud.
 """
 
+import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -20,6 +21,7 @@ from moksu.api.settings import Settings
 from moksu.catalog.overlays import CAPACITY_APPLIED, PRICE_APPLIED, OverlayCache
 from moksu.catalog.types import Catalog, Choice, InstanceType
 from moksu.kube.cache import Cache
+from moksu.kube.claim_deletion import disrupt_claim
 from moksu.kube.client import Client
 from moksu.kube.clock import Clock
 from moksu.kube.events import EventRecorder
@@ -87,6 +89,14 @@ class ProviderContext:
     """Ask just before each call that changes the cloud."""
     offerings_changed: Callable[[], None] = lambda: None
     """Call when types, prices, availability or a class's readiness change, so that pods are planned again."""
+
+    async def disrupt(self, claim: NodeClaim, reason: str, *, deadline: float = math.inf) -> bool:
+        """Has the core drain and end the claim's node, whatever the budgets say. Safe to repeat.
+
+        `reason` is a metric label in snake case. Pods still there at `deadline` are deleted.
+        Returns False if the claim was being deleted already.
+        """
+        return await disrupt_claim(self.client, claim, reason, deadline)
 
 
 class CloudProvider(Protocol):

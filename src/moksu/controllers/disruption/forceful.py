@@ -6,13 +6,10 @@ import math
 from moksu.api import labels
 from moksu.api.core import Node
 from moksu.api.duration import format_duration
-from moksu.api.errors import InputError
 from moksu.api.nodeclaim import INITIALIZED, NodeClaim
 from moksu.api.nodepool import NodePool
-from moksu.api.timestamps import format_timestamp, parse_timestamp
 from moksu.controllers.claims import delete_claim
 from moksu.controllers.context import Context
-from moksu.kube.patches import set_annotations
 from moksu.kube.queue import WorkQueue
 from moksu.planning.disruption.drift import expires_at, grace_period
 from moksu.planning.disruption.policy import policy_of
@@ -28,25 +25,9 @@ _UNHEALTHY_PERCENT = 20
 _REPAIR_RETRY_SECONDS = 300.0
 
 
-async def stamp_deadline(context: Context, claim: NodeClaim, deadline: float) -> None:
-    """Sets the time by which the node's drain ends. An earlier one stands."""
-
-    def earlier(current: NodeClaim) -> bool:
-        try:
-            return deadline < parse_timestamp(current.annotations.get(labels.TERMINATION_TIMESTAMP, ""))
-        except InputError:
-            return deadline < math.inf
-
-    def stamp(current: NodeClaim) -> dict[str, object] | None:
-        return set_annotations(current, {labels.TERMINATION_TIMESTAMP: format_timestamp(deadline)})
-
-    await context.client.update(claim, lambda current: stamp(current) if earlier(current) else None)
-
-
 async def expire(context: Context, claim: NodeClaim) -> None:
     """Waiting for a replacement never extends a node's life past `expireAfter` plus its grace period."""
-    await stamp_deadline(context, claim, expires_at(claim) + grace_period(claim))
-    await delete_claim(context, claim, reason="expired")
+    await delete_claim(context, claim, reason="expired", deadline=expires_at(claim) + grace_period(claim))
 
 
 class Forceful:
@@ -113,8 +94,7 @@ class Forceful:
             context.events.warning(node, "NodeRepairBlocked", message)
             return now + _REPAIR_RETRY_SECONDS
         if self._may_act(claim, "repair"):
-            await stamp_deadline(context, claim, now)
-            await delete_claim(context, claim, reason="unhealthy")
+            await delete_claim(context, claim, reason="unhealthy", deadline=now)
             fault = f"{policy.condition} has been {policy.status} for {format_duration(policy.toleration_seconds)}"
             context.events.normal(
                 claim, "DisruptionTerminating", f"Disrupting NodeClaim: Unhealthy, as {fault}"

@@ -8,11 +8,11 @@ from moksu.api import labels
 from moksu.api.duration import parse_duration
 from moksu.api.nodeclaim import INSTANCE_TERMINATING, NodeClaim
 from moksu.api.resources import NODES
-from moksu.api.timestamps import format_timestamp
 from moksu.controllers.cloud_metrics import measured
 from moksu.controllers.context import Context
+from moksu.kube.claim_deletion import stamp_deadline
 from moksu.kube.conditions import set_status, true
-from moksu.kube.patches import remove_finalizer, set_annotations
+from moksu.kube.patches import remove_finalizer
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,8 @@ INSTANCE_TERMINATION_SECONDS = Histogram(
 async def finalize(context: Context, claim: NodeClaim) -> float | None:
     if labels.TERMINATION_FINALIZER not in claim.metadata.finalizers:
         return None
-    await _stamp_deadline(context, claim)
+    if (grace := claim.spec.termination_grace_period) is not None:
+        await stamp_deadline(context.client, claim, (claim.deleted_at or 0) + parse_duration(grace))
     nodes = context.cache.nodes_by_provider_id.get(claim.provider_id)
     if not nodes and claim.status.node_name:
         # The cache of nodes may be behind that of claims, and skipping a drain cannot be undone.
@@ -69,16 +70,6 @@ async def end_instance(context: Context, claim: NodeClaim, controller: str) -> b
     if not gone:
         await set_status(context.client, claim, context.clock.now(), [true(INSTANCE_TERMINATING)])
     return gone
-
-
-async def _stamp_deadline(context: Context, claim: NodeClaim) -> None:
-    """A deadline that is already there, such as repair's, stands."""
-    grace = claim.spec.termination_grace_period
-    if grace is not None and labels.TERMINATION_TIMESTAMP not in claim.annotations:
-        deadline = {
-            labels.TERMINATION_TIMESTAMP: format_timestamp((claim.deleted_at or 0) + parse_duration(grace))
-        }
-        await context.client.update(claim, lambda current: set_annotations(current, deadline))
 
 
 async def _release(context: Context, claim: NodeClaim) -> None:

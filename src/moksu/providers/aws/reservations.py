@@ -38,7 +38,7 @@ async def follow_reservations(context: ProviderContext, classes: NodeClasses, in
             context.events.warning(
                 claim, "CapacityBlockExpiring", f"Capacity block {reservation_id} is about to end"
             )
-            await context.client.delete(claim)
+            await context.disrupt(claim, "capacity_block_expiring")
         elif (
             instance
             and not instance.ending

@@ -283,7 +283,7 @@ class SimulatedProvider:
         ends_at = format_timestamp(instance.ends_at)
         self._context.events.warning(claim, "SpotInterrupted", f"The instance will be reclaimed at {ends_at}")
         log.info("interrupted", extra={"claim": claim.name, "endsAt": ends_at})
-        await self._context.client.delete(claim)
+        await self._context.disrupt(claim, "spot_interrupted")
 
 
 def _class_digest(node_class: EC2NodeClass) -> str:

@@ -1,12 +1,10 @@
 """Acts on a notice. Deleting the claim starts the drain and, in the same moment, the plan for its pods."""
 
 import logging
+import math
 
 from moksu.api import labels
-from moksu.api.model import Json
 from moksu.api.nodeclaim import NodeClaim
-from moksu.api.timestamps import format_timestamp
-from moksu.kube.patches import set_annotations
 from moksu.providers.aws.interruptions.notices import Kind
 from moksu.providers.aws.market.availability import Availability, Block
 from moksu.providers.base import ProviderContext
@@ -45,15 +43,8 @@ async def respond(context: ProviderContext, availability: Availability, claim: N
         availability.block(Block(own.get(labels.INSTANCE_TYPE, "?"), own.get(labels.ZONE, "?"), labels.SPOT))
     elif kind == Kind.RESERVATION_INTERRUPTED and labels.RESERVATION_ID in own:
         availability.block(own[labels.RESERVATION_ID])
-    elif kind in _UNREACHABLE:
-        await context.client.update(claim, lambda each: _deadline_now(each, context.clock.now()))
-    if not claim.deleting:
-        await context.client.delete(claim)
+    # A kubelet that cannot be reached would never finish a graceful drain.
+    deadline = context.clock.now() if kind in _UNREACHABLE else math.inf
+    if await context.disrupt(claim, kind, deadline=deadline):
         context.events.warning(claim, "TerminatingOnInterruption", f"Terminating: {message}")
         log.info("interrupted", extra={"claim": claim.name, "providerID": claim.provider_id, "kind": kind})
-
-
-def _deadline_now(claim: NodeClaim, now: float) -> Json | None:
-    """A kubelet that cannot be reached would never finish a graceful drain."""
-    deadline = min(format_timestamp(now), claim.annotations.get(labels.TERMINATION_TIMESTAMP, "~"))
-    return set_annotations(claim, {labels.TERMINATION_TIMESTAMP: deadline})
