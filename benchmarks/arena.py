@@ -23,9 +23,12 @@ _POLL_SECONDS = 0.2
 
 
 class Arena:
-    def __init__(self, plane: ControlPlane, controller: Running, cache: Cache, catalog: Path) -> None:
+    def __init__(
+        self, plane: ControlPlane, controller: Running, client: Client, cache: Cache, catalog: Path
+    ) -> None:
         self.plane = plane
         self.controller = controller
+        self.client = client
         self.cache = cache
         # Workload pods that had a node and then went: evicted, preempted or scaled away.
         self.pods_removed = 0
@@ -96,11 +99,12 @@ async def open_arena(contender: Contender, case: Case, catalog: Path) -> AsyncIt
     with ControlPlane(all_crds()) as plane:
         controller = contender.start(plane, case, catalog)
         transport = await connect(plane.kubeconfig)
-        cache = Cache(Client(transport), (PODS, NODES, NODE_CLAIMS))
+        client = Client(transport)
+        cache = Cache(client, (PODS, NODES, NODE_CLAIMS))
         watching = asyncio.create_task(cache.run())
         try:
             await cache.wait_until_synced()
-            yield Arena(plane, controller, cache, catalog)
+            yield Arena(plane, controller, client, cache, catalog)
         finally:
             watching.cancel()
             await asyncio.gather(watching, return_exceptions=True)

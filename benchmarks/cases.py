@@ -25,6 +25,17 @@ Manifest = dict[str, Any]
 REGION = "eu-west-1"
 ZONES = ("eu-west-1a", "eu-west-1b", "eu-west-1c")
 GPU = "nvidia.com/gpu"
+NODE_CLASS = {
+    "apiVersion": "karpenter.k8s.aws/v1",
+    "kind": "EC2NodeClass",
+    "metadata": {"name": "default"},
+    "spec": {
+        "role": "node",
+        "amiSelectorTerms": [{"alias": "al2023@latest"}],
+        "subnetSelectorTerms": [{"tags": {"benchmark": "*"}}],
+        "securityGroupSelectorTerms": [{"tags": {"benchmark": "*"}}],
+    },
+}
 _AWS = "karpenter.k8s.aws/instance-"
 
 
@@ -92,8 +103,8 @@ RECIPES = {
 }
 
 
-def generate(name: str, seed: int = 0) -> Case:
-    recipe, random = RECIPES[name], Random(f"{name}/{seed}")
+def generate(name: str, seed: int = 0, recipe: Recipe | None = None) -> Case:
+    recipe, random = recipe or RECIPES[name], Random(f"{name}/{seed}")
     items = [*_pools(recipe), *_daemon_sets()]
     left = recipe.pods
     while left:
@@ -144,10 +155,10 @@ def selected(
         raise SystemExit(f"no case named {', '.join(unknown)}; there are {', '.join(cases)}")
     chosen = [cases[name] for name in arguments.names] or list(filter(by_default, cases.values()))
     with tempfile.TemporaryDirectory(prefix="moksu-bench-") as folder:
-        yield chosen, (arguments.catalog or _save_bundled_catalog(Path(folder))).resolve()
+        yield chosen, (arguments.catalog or save_bundled_catalog(Path(folder))).resolve()
 
 
-def _save_bundled_catalog(folder: Path) -> Path:
+def save_bundled_catalog(folder: Path) -> Path:
     save_catalog(bundled_catalog(REGION), folder / "catalog.json")
     return folder / "catalog.json"
 
@@ -270,7 +281,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    print(_save_bundled_catalog(arguments.folder))
+    print(save_bundled_catalog(arguments.folder))
     for name in RECIPES:
         print(generate(name, arguments.seed).save(arguments.folder))
 

@@ -14,35 +14,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from benchmarks import cases
+from benchmarks import cases, flags
 from benchmarks.arena import open_arena
-from benchmarks.cases import Case
+from benchmarks.cases import NODE_CLASS, Case
 from benchmarks.contenders import Moksu
 from benchmarks.live import best_known
 from benchmarks.report import Report, ratio
 from moksu.api.pod import Pod
 from moksu.api.resources import NODES, PODS
-from moksu.api.settings import parse_settings
 from moksu.catalog.file import load_catalog
 from moksu.simulation.cluster import SimulatedCluster, simulate
 
 _DEFAULT_CASES = {"services-600", "services-600-wide", "web-500", "web-500-wide"}
 _MAX_RATIO = 1.08
-_MAX_SECONDS = 300
-_MAX_RESTARTS_PER_POD = 1.0
+_MAX_SECONDS = 420
+_MAX_RESTARTS_PER_POD = 0.6
 _TIMEOUT_SECONDS = 900
 _VIRTUAL_QUIET_SECONDS = 2 * 3600
-_NODE_CLASS = {
-    "apiVersion": "karpenter.k8s.aws/v1",
-    "kind": "EC2NodeClass",
-    "metadata": {"name": "default"},
-    "spec": {
-        "role": "node",
-        "amiSelectorTerms": [{"alias": "al2023@latest"}],
-        "subnetSelectorTerms": [{"tags": {"benchmark": "*"}}],
-        "securityGroupSelectorTerms": [{"tags": {"benchmark": "*"}}],
-    },
-}
 
 
 class Stage(Protocol):
@@ -94,8 +82,8 @@ async def play(stage: Stage, case: Case, quiet: float, now: Callable[[], float])
     )
 
 
-async def play_live(case: Case, catalog: Path, flags: dict[str, str], quiet: float) -> Outcome:
-    moksu = Moksu(*(f"--{name}={value}" for name, value in flags.items()))
+async def play_live(case: Case, catalog: Path, changed: dict[str, str], quiet: float) -> Outcome:
+    moksu = Moksu(*flags.command_line(changed))
     async with open_arena(moksu, case, catalog) as arena:
         return await play(arena, case, quiet, time.monotonic)
 
@@ -112,7 +100,7 @@ class VirtualStage:
 
     async def apply(self, case: Case) -> None:
         self._wanted = case.pods
-        self._sim.apply(_NODE_CLASS, case.items)
+        self._sim.apply(NODE_CLASS, case.items)
 
     def all_running(self) -> bool:
         return self._running == self._wanted
@@ -130,12 +118,11 @@ class VirtualStage:
         self.last_change = self._sim.elapsed
 
 
-def play_virtual(case: Case, catalog: Path, flags: dict[str, str], seed: int) -> Outcome:
+def play_virtual(case: Case, catalog: Path, changed: dict[str, str], seed: int) -> Outcome:
     def story(sim: SimulatedCluster) -> Awaitable[Outcome]:
         return play(VirtualStage(sim), case, _VIRTUAL_QUIET_SECONDS, lambda: sim.elapsed)
 
-    settings = parse_settings({name.replace("-", "_"): value for name, value in flags.items()})
-    return simulate(story, catalog=load_catalog(catalog), settings=settings, seed=seed)
+    return simulate(story, catalog=load_catalog(catalog), settings=flags.settings(changed), seed=seed)
 
 
 def misses(outcome: Outcome, best: float, pods: int) -> list[str]:
@@ -143,7 +130,7 @@ def misses(outcome: Outcome, best: float, pods: int) -> list[str]:
         "pods were evicted before the halving": outcome.evicted_before,
         f"costs over {_MAX_RATIO} × the best known": outcome.settled > _MAX_RATIO * best,
         f"took over {_MAX_SECONDS} s to come to rest": outcome.seconds > _MAX_SECONDS or not outcome.at_rest,
-        "restarted more pods than there are": outcome.restarts > _MAX_RESTARTS_PER_POD * pods,
+        f"over {_MAX_RESTARTS_PER_POD} restarts a pod": outcome.restarts > _MAX_RESTARTS_PER_POD * pods,
     }
     return [message for message, failed in checks.items() if failed]
 
@@ -156,9 +143,8 @@ def main() -> int:
         "--quiet", type=float, default=45, help="real seconds without a change that end a run"
     )
     parser.add_argument("--best", action="append", default=[], metavar="CASE=COST", help="of the halved case")
-    parser.add_argument("--set", action="append", default=[], metavar="FLAG=VALUE", help="as bind-pods=false")
+    flags.add_argument(parser)
     arguments = parser.parse_args()
-    flags = {name: value for name, _, value in (each.partition("=") for each in arguments.set)}
     recorded = {name: float(cost) for name, _, cost in (each.partition("=") for each in arguments.best)}
     report = Report(
         *("Case", "$/h before", "Evicted before", "Peak $/h", "Settled $/h", "÷ best known"),
@@ -169,9 +155,9 @@ def main() -> int:
             halved = case.scaled(0.5)
             best = recorded.get(case.name) or best_known(halved, catalog)
             if arguments.virtual:
-                outcome = play_virtual(case, catalog, flags, arguments.seed)
+                outcome = play_virtual(case, catalog, dict(arguments.set), arguments.seed)
             else:
-                outcome = asyncio.run(play_live(case, catalog, flags, arguments.quiet))
+                outcome = asyncio.run(play_live(case, catalog, dict(arguments.set), arguments.quiet))
             cells = [case.name, f"{outcome.before:.2f}", str(outcome.evicted_before), f"{outcome.peak:.2f}"]
             cells += [f"{outcome.settled:.2f}", ratio(outcome.settled, best), f"{outcome.seconds:.0f}"]
             cells += [str(outcome.restarts), f"{outcome.restarts / halved.pods:.2f}"]

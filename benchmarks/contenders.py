@@ -16,7 +16,7 @@ from typing import Protocol
 import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.cases import Case, Manifest
+from benchmarks.cases import NODE_CLASS, Case, Manifest
 from moksu.api import labels
 from moksu.api.quantity import format_resources
 from moksu.api.requirements import Requirement, satisfies
@@ -73,24 +73,18 @@ class Contender(Protocol):
 class Moksu:
     name = "moksu"
 
-    def __init__(self, *flags: str) -> None:
-        self._flags = flags
+    def __init__(self, *flags: str, boot_seconds: float = 0, own_kubelet: bool = True) -> None:
+        """Without `own_kubelet`, its nodes get the separate process that the peer's do."""
+        self._flags = list(flags)
+        self._flags += [f"--simulated-boot-delay={boot_seconds:g}s"] if boot_seconds else []
+        self._flags += [] if own_kubelet else ["--simulated-kubelet=false"]
+        self._own_kubelet = own_kubelet
 
     def start(self, plane: ControlPlane, case: Case, catalog: Path) -> Running:
-        anything = [{"tags": {"benchmark": "*"}}]
-        spec = {
-            "role": "node",
-            "amiSelectorTerms": [{"alias": "al2023@latest"}],
-            "subnetSelectorTerms": anything,
-            "securityGroupSelectorTerms": anything,
-        }
-        node_class = {
-            "apiVersion": "karpenter.k8s.aws/v1",
-            "kind": "EC2NodeClass",
-            "metadata": {"name": "default"},
-        }
-        for manifest in (node_class | {"spec": spec}, *case.of_kind("NodePool")):
+        for manifest in (NODE_CLASS, *case.of_kind("NodePool")):
             plane.admin.apply(manifest)
+        if not self._own_kubelet:
+            _start_kubelet(plane)
         command = [sys.executable, "-m", "moksu", "run", "--provider=simulated", f"--catalog={catalog}"]
         return Running(plane, self.name, [*command, *self._flags], {})
 
@@ -98,8 +92,9 @@ class Moksu:
 class Peer:
     name = "Karpenter"
 
-    def __init__(self, binary: Path) -> None:
+    def __init__(self, binary: Path, boot_seconds: float = 0) -> None:
         self._binary = binary.resolve()
+        self._boot_seconds = boot_seconds
 
     def start(self, plane: ControlPlane, case: Case, catalog: Path) -> Running:
         plane.install_crds([_kwok_crd()])
@@ -109,7 +104,7 @@ class Peer:
             "metadata": {"name": "default"},
         }
         ready = {"type": "Ready", "status": "True", "reason": "Ready", "message": ""}
-        plane.admin.apply(node_class | {"spec": {}})
+        plane.admin.apply(node_class | {"spec": {"nodeRegistrationDelay": f"{self._boot_seconds:g}s"}})
         path = f"{plane.admin.path(node_class['apiVersion'], 'KWOKNodeClass')}/default/status"
         status = {"status": {"conditions": [ready | {"lastTransitionTime": "2026-01-01T00:00:00Z"}]}}
         plane.admin.request("PATCH", path, status, "application/merge-patch+json")
@@ -123,9 +118,13 @@ class Peer:
         types_file = plane.folder / "instance-types.json"
         types_file.write_text(json.dumps([_kwok_type(each) for each in offered.values()]))
 
-        kubelet = [sys.executable, "-m", "benchmarks.contenders", str(plane.kubeconfig)]
-        plane.programs["kubelet"] = plane.supervisor.spawn("kubelet", kubelet, os.environ)
+        _start_kubelet(plane)
         return Running(plane, "peer", [str(self._binary)], {"INSTANCE_TYPES_FILE_PATH": str(types_file)})
+
+
+def _start_kubelet(plane: ControlPlane) -> None:
+    kubelet = [sys.executable, "-m", "benchmarks.contenders", str(plane.kubeconfig)]
+    plane.programs["kubelet"] = plane.supervisor.spawn("kubelet", kubelet, os.environ)
 
 
 def _kwok_crd() -> Manifest:

@@ -12,7 +12,10 @@ class Report:
     def add(self, cells: Sequence[str], missed: Sequence[str] = ()) -> None:
         """The first cell names the row."""
         _print_row(cells)
-        self._missed += [f"{cells[0]}: {miss}" for miss in missed]
+        self.miss(cells[0], missed)
+
+    def miss(self, name: str, missed: Sequence[str]) -> None:
+        self._missed += [f"{name}: {miss}" for miss in missed]
 
     def finish(self) -> int:
         """Returns the exit code."""
