@@ -1,46 +1,15 @@
 """`moksu plan`, `convert` and `crds` as a user runs them: exit status, standard output and standard error."""
 
-import io
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import yaml
 
-from moksu.catalog.file import save_catalog
-from moksu.cli.main import run
-from moksu.manifests.writer import to_yaml
-from tests.builders import catalog, daemon_set, deployment, node_class, pod, pool, requirement
+from tests.builders import daemon_set, deployment, node_class, pod, pool, requirement
 from tests.e2e.harness import condition, wait_until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-@pytest.fixture
-def command(capsys, monkeypatch):
-    def run_command(*arguments, stdin=()):
-        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(to_yaml(stdin).encode())))
-        status = run([str(each) for each in arguments])
-        return SimpleNamespace(status=status, **capsys.readouterr()._asdict())
-
-    return run_command
-
-
-@pytest.fixture
-def plan(command, tmp_path):
-    """As JSON, on the builders' three types."""
-    save_catalog(catalog(), tmp_path / "catalog.json")
-
-    def plan_for(*manifests, flags=()):
-        files = ("-f", "-") if manifests else ()
-        result = command(
-            "plan", *files, "--catalog", tmp_path / "catalog.json", "-o", "json", *flags, stdin=manifests
-        )
-        result.json = json.loads(result.out)
-        return result
-
-    return plan_for
 
 
 def test_json_has_the_nodes_their_cost_and_their_use(plan):

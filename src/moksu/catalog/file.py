@@ -53,7 +53,8 @@ class TypeEntry(Model):
 
 class CatalogFile(Model):
     region: Name
-    zones: Annotated[tuple[Name, ...], msgspec.Meta(min_length=1)]
+    zones: tuple[Name, ...] = ()
+    """Left out, they are those that the types name."""
     as_of: str = ""
     zone_ids: dict[str, str] = msgspec.field(default={}, name="zoneIDs")
     instance_types: tuple[msgspec.Raw, ...]
@@ -77,6 +78,8 @@ def load_catalog(path: Path | str) -> Catalog:
             entry = msgspec.json.decode(raw, type=TypeEntry)
             if entry.name in types:
                 raise InputError("is listed twice")
+            if not (zones or entry.zones):
+                raise InputError("has no zones, and the catalog has none either")
             if (offerings := offerings + len(entry.zones or zones) * len(entry.prices)) > MAX_OFFERINGS:
                 raise InputError(f"is past the limit of {MAX_OFFERINGS:,} offerings")
             types[entry.name] = type_from_entry(entry, content.region, zones, content.zone_ids)
@@ -147,11 +150,16 @@ def entry_from_type(instance_type: InstanceType, zones: tuple[str, ...]) -> Type
     )
 
 
-def format_catalog(catalog: Catalog) -> str:
-    """One type a line, so that two files can be compared."""
+def catalog_head(catalog: Catalog) -> dict[str, object]:
+    """The file's keys other than `instanceTypes`."""
     offerings = (offering for each in catalog.instance_types for offering in each.offerings)
     zone_ids = {each.zone: each.labels[keys.ZONE_ID] for each in offerings if keys.ZONE_ID in each.labels}
-    head = {"region": catalog.region, "zones": catalog.zones, "asOf": catalog.as_of, "zoneIDs": zone_ids}
+    return {"region": catalog.region, "zones": catalog.zones, "asOf": catalog.as_of, "zoneIDs": zone_ids}
+
+
+def format_catalog(catalog: Catalog) -> str:
+    """One type a line, so that two files can be compared."""
+    head = catalog_head(catalog)
     entries = (msgspec.json.encode(entry_from_type(each, catalog.zones)) for each in catalog.instance_types)
     lines = b",\n".join(entries).decode()
     return f'{json.dumps(head).removesuffix("}")}, "instanceTypes": [\n{lines}\n]}}\n'

@@ -18,7 +18,6 @@ from moksu.providers.aws.catalog.bundled import bundled_catalog
 from moksu.ui.board import Board
 
 WatchedKubeconfig = Annotated[Path | None, Parameter(help="The kubeconfig file. By default, kubectl's.")]
-Context = Annotated[str | None, Parameter(help="The kubeconfig's context. By default, the current one.")]
 
 _SWITCH_SECONDS = 0.001
 

@@ -6,6 +6,7 @@ import re
 import sys
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Literal
@@ -16,10 +17,10 @@ from rich.table import Table
 from moksu.api import labels
 from moksu.api.errors import InputError
 from moksu.api.fields import suggestion
-from moksu.api.model import Json
+from moksu.api.model import Json, to_json
 from moksu.api.quantity import CPU, MEMORY, PODS, fits, format_resources, parse_amount
 from moksu.api.requirements import Requirement, satisfies
-from moksu.catalog.file import load_catalog, save_catalog
+from moksu.catalog.file import catalog_head, entry_from_type, load_catalog, save_catalog
 from moksu.catalog.types import Catalog, InstanceType
 from moksu.cli.options import ESTIMATE_NOTE, CatalogFile, Output, plain_console
 from moksu.providers.aws.catalog.bundled import DEFAULT_REGION, bundled_catalog
@@ -104,8 +105,8 @@ def list_types(
     ]
     rows.sort(key=lambda row: (_rank(row[0], row[1], sort), row[0].name))
     if output == "json":
-        listed = [_as_json(*row) for row in rows]
-        print(json.dumps({"region": source.region, "asOf": source.as_of, "instanceTypes": listed}, indent=2))
+        listed = [_as_json(*row, conditions) for row in rows]
+        print(json.dumps(catalog_head(source) | {"instanceTypes": listed}, indent=2))
     elif rows:
         plain_console().print(_table(rows))
     print(f"{len(rows)} of {len(source.instance_types)} types in {source.region}.", file=sys.stderr)
@@ -159,13 +160,22 @@ def _rank(instance_type: InstanceType, prices: dict[str, float], sort: str) -> f
     return instance_type.allocatable.get(sort, 0)
 
 
-def _as_json(instance_type: InstanceType, prices: dict[str, float]) -> Json:
-    return {
+def _as_json(
+    instance_type: InstanceType, prices: dict[str, float], conditions: Sequence[Requirement]
+) -> Json:
+    """An entry of a catalog file, with only the offerings that meet the conditions."""
+    offerings = tuple(
+        offering
+        for offering in instance_type.offerings
+        if satisfies(instance_type.node_labels(offering), conditions)
+    )
+    entry: Json = to_json(entry_from_type(replace(instance_type, offerings=offerings), ()))
+    return entry | {
         "name": instance_type.name,
         "labels": dict(instance_type.labels),
         "capacity": format_resources(instance_type.capacity),
         "allocatable": format_resources(instance_type.allocatable),
-        "zones": sorted({offering.zone for offering in instance_type.offerings}),
+        "zones": sorted({offering.zone for offering in offerings}),
         "prices": prices,
         "estimated": instance_type.estimated_prices,
     }

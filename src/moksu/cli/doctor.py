@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rich.text import Text
 
-from moksu.cli.options import Output, plain_console
+from moksu.cli.options import Context, Output, plain_console
 from moksu.installation.doctor import examine
 from moksu.installation.doctor.finding import Finding
 from moksu.installation.doctor.subject import find_subject
@@ -23,6 +23,7 @@ def command(
     interruption_queue: str | None = None,
     region: str | None = None,
     kubeconfig: Path | None = None,
+    context: Context = None,
     output: Output = "table",
 ) -> int:
     """Check an installation, and give the fix for each failure. Exits with status 1 if any check fails.
@@ -42,7 +43,7 @@ def command(
     """
     given = {"cluster_name": cluster_name, "interruption_queue": interruption_queue}
     flags = {name: value for name, value in given.items() if value is not None}
-    findings = asyncio.run(_examine(kubeconfig, flags, region or ""))
+    findings = asyncio.run(_examine(kubeconfig, context, flags, region or ""))
     if output == "json":
         print(json.dumps({"checks": [{"check": name, **asdict(each)} for name, each in findings]}, indent=2))
     else:
@@ -50,8 +51,10 @@ def command(
     return int(any(each.status == "failed" for _, each in findings))
 
 
-async def _examine(kubeconfig: Path | None, flags: dict[str, str], region: str) -> list[tuple[str, Finding]]:
-    transport = await connect(kubeconfig)
+async def _examine(
+    kubeconfig: Path | None, context: str | None, flags: dict[str, str], region: str
+) -> list[tuple[str, Finding]]:
+    transport = await connect(kubeconfig, context)
     try:
         return [each async for each in examine(await find_subject(Client(transport), flags, region))]
     finally:

@@ -16,7 +16,7 @@ from moksu.api.capacity import NodeOverlay
 from moksu.api.settings import Settings
 from moksu.api.text import printable
 from moksu.cli.inputs import read_inputs
-from moksu.cli.options import ESTIMATE_NOTE, CatalogFile, Files, Kubeconfig, Region, plain_console
+from moksu.cli.options import ESTIMATE_NOTE, CatalogFile, Context, Files, Kubeconfig, Region, plain_console
 from moksu.cli.settings import PLANNING_GROUPS, with_settings
 
 _STYLES = {"ok": "green", "info": "cyan", "warning": "yellow", "error": "red"}
@@ -53,6 +53,7 @@ def command(
         Literal["text", "table", "json"], Parameter(name=("--output", "-o"), help="The form of the result.")
     ] = "text",
     kubeconfig: Kubeconfig = None,
+    context: Context = None,
     settings: Settings,
 ) -> int:
     """Say why a pod is pending, why a node stays, or what a pool allows, from files or the cluster.
@@ -61,7 +62,9 @@ def command(
     """
     text = f"{target}/{name}" if name else target
     parse_query(text, namespace)  # a slip is reported before a whole cluster is read
-    inputs = read_inputs(files, settings, catalog=catalog, region=region, kubeconfig=kubeconfig)
+    inputs = read_inputs(
+        files, settings, catalog=catalog, region=region, kubeconfig=kubeconfig, context=context
+    )
     overlays = [each for each in inputs.objects if isinstance(each, NodeOverlay)]
     explainer = Explainer(inputs.snapshot, inputs.now, settings, catalog=inputs.catalog, overlays=overlays)
     explanation = explainer.explain(text, namespace)

@@ -12,6 +12,7 @@ import msgspec
 
 from moksu.advice.regions import infer_region
 from moksu.advice.snapshots import SnapshotBuilder
+from moksu.advice.workloads import with_running_replicas
 from moksu.api import resources
 from moksu.api.errors import InputError
 from moksu.api.fields import FieldPath
@@ -69,7 +70,9 @@ class Inputs:
     @cached_property
     def snapshot(self) -> Snapshot:
         builder = SnapshotBuilder(self.catalog, self.settings, warn, self.describe)
-        return builder.from_cluster(self.objects) if self.from_cluster else builder.from_files(self.objects)
+        if self.from_cluster:
+            return builder.from_cluster(self.objects)
+        return builder.from_files(tuple(with_running_replicas(self.manifests, warn).objects.values()))
 
     def document_of(self, obj: Object) -> Document | None:
         return self._documents.get((type(obj), obj.key))
@@ -90,20 +93,23 @@ def read_inputs(
     catalog: Path | None = None,
     region: str | None = None,
     kubeconfig: Path | None = None,
+    context: str | None = None,
 ) -> Inputs:
     """From the files, or without any from the cluster, which is only read. Warnings go to standard error."""
+    if files and context:
+        raise InputError("--context names a cluster to read, so it cannot go with -f")
     if files:
         manifests = load(files, warn)
         objects = tuple(manifests.objects.values())
     else:
-        manifests, objects = asyncio.run(_read_cluster(kubeconfig))
+        manifests, objects = asyncio.run(_read_cluster(kubeconfig, context))
     return Inputs(manifests, objects, not files, time.time(), settings, catalog, region)
 
 
-async def _read_cluster(kubeconfig: Path | None) -> tuple[Manifests, tuple[Object, ...]]:
+async def _read_cluster(kubeconfig: Path | None, context: str | None) -> tuple[Manifests, tuple[Object, ...]]:
     from moksu.kube.http import connect  # half a second of imports that files do not need
 
-    transport = await connect(kubeconfig)
+    transport = await connect(kubeconfig, context)
     written: dict[Document, Object] = {}
     objects: list[Object] = []
     try:

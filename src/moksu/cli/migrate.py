@@ -17,7 +17,7 @@ from moksu.cli.check_report import print_findings
 from moksu.cli.inputs import Inputs
 from moksu.cli.migrate_execution import agreed, executor, say
 from moksu.cli.migrate_inputs import read_choices, read_proposal, read_state
-from moksu.cli.options import CatalogFile, Files, Kubeconfig, Region, plain_console
+from moksu.cli.options import CatalogFile, Context, Files, Kubeconfig, Region, plain_console
 from moksu.cli.settings import PLANNING_GROUPS, with_settings
 from moksu.manifests.writer import to_yaml
 from moksu.migration.forward import migrate
@@ -78,6 +78,7 @@ def plan(
         ),
     ] = "table",
     kubeconfig: Kubeconfig = None,
+    context: Context = None,
     settings: Settings,
 ) -> int:
     """Turn node groups into pools, prove that every pod has a place, and compare the bills.
@@ -87,7 +88,7 @@ def plan(
     """
     choices = read_choices(keep, wide, cluster_name, pools)
     inputs, _, proposal = read_proposal(
-        files, settings, choices, not files if aws is None else aws, catalog, region, kubeconfig
+        files, settings, choices, not files if aws is None else aws, catalog, region, kubeconfig, context
     )
     if write:
         _write_new(write, to_yaml(proposal.manifests))
@@ -122,14 +123,19 @@ def run(
     catalog: CatalogFile = None,
     region: Region = None,
     kubeconfig: Kubeconfig = None,
+    context: Context = None,
     settings: Settings,
 ) -> int:
     """Move every pod from the node groups to moksu's nodes, or resume a move that was interrupted.
 
     The controller must be running. The exit status is 1 if the migration refuses to start, or pauses.
     """
-    execute = executor(settings, catalog, kubeconfig, batch_size, timeout)
-    choices, state, proposal = read_choices(keep, wide, cluster_name, pools), read_state(kubeconfig), None
+    execute = executor(settings, catalog, kubeconfig, batch_size, timeout, context)
+    choices, state, proposal = (
+        read_choices(keep, wide, cluster_name, pools),
+        read_state(kubeconfig, context),
+        None,
+    )
     console = plain_console()
     if state and state.phase == "RollingBack":
         raise InputError("a rollback is in progress: finish it with `moksu migrate rollback`")
@@ -140,7 +146,9 @@ def run(
             report.forward_steps(state, batch_size),
         )
     else:
-        inputs, account, proposal = read_proposal(None, settings, choices, True, catalog, region, kubeconfig)
+        inputs, account, proposal = read_proposal(
+            None, settings, choices, True, catalog, region, kubeconfig, context
+        )
         assert account is not None
         if state and state.phase == "Done" and not any(group.nodes for group in proposal.moving):
             console.print("The migration is complete, and no node is left to move.")
@@ -174,14 +182,15 @@ def rollback(
     timeout: Timeout = "20m",
     catalog: CatalogFile = None,
     kubeconfig: Kubeconfig = None,
+    context: Context = None,
     settings: Settings,
 ) -> int:
     """Restore the node groups, their nodes and Cluster Autoscaler, from any point of a migration.
 
     The exit status is 1 if the rollback pauses. Running it again resumes it.
     """
-    execute = executor(settings, catalog, kubeconfig, batch_size, timeout)
-    console, state = plain_console(), read_state(kubeconfig)
+    execute = executor(settings, catalog, kubeconfig, batch_size, timeout, context)
+    console, state = plain_console(), read_state(kubeconfig, context)
     if state is None:
         console.print("This cluster has no migration to roll back.")
         return 0

@@ -20,7 +20,12 @@ Work = Callable[[Session], Awaitable[None]]
 
 
 def executor(
-    settings: Settings, catalog_file: Path | None, kubeconfig: Path | None, batch_size: int, timeout: str
+    settings: Settings,
+    catalog_file: Path | None,
+    kubeconfig: Path | None,
+    batch_size: int,
+    timeout: str,
+    context: str | None = None,
 ) -> Callable[[State, Work, str], bool]:
     """Checks the flags now, before anything is shown or asked. The result says whether the work finished."""
     if batch_size < 1:
@@ -38,7 +43,7 @@ def executor(
         from moksu.providers.aws.groups.scaling import AwsScaler
 
         builder = SnapshotBuilder(given or bundled_catalog(state.region), settings)
-        transport = await connect(kubeconfig)
+        transport = await connect(kubeconfig, context)
         surroundings = Surroundings(
             transport=transport,
             clock=SystemClock(),

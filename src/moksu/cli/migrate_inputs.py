@@ -41,8 +41,8 @@ def read_choices(keep: Sequence[str] | None, wide: bool, cluster_name: str, pool
     return Choices(keep=keep or (), wide=wide, cluster_name=cluster_name, manifests=manifests)
 
 
-def read_state(kubeconfig: Path | None) -> State | None:
-    return _ask_cluster(kubeconfig, lambda client: StateStore(client).load())
+def read_state(kubeconfig: Path | None, context: str | None = None) -> State | None:
+    return _ask_cluster(kubeconfig, context, lambda client: StateStore(client).load())
 
 
 def read_proposal(
@@ -53,14 +53,19 @@ def read_proposal(
     catalog: Path | None,
     region: str | None,
     kubeconfig: Path | None,
+    context: str | None = None,
 ) -> tuple[Inputs, Account | None, Proposal]:
-    inputs = read_inputs(files, settings, catalog=catalog, region=region, kubeconfig=kubeconfig)
+    inputs = read_inputs(
+        files, settings, catalog=catalog, region=region, kubeconfig=kubeconfig, context=context
+    )
     if files:
         documents = inputs.manifests.documents
         maps = [each.body for each in documents if (each.kind, each.name) == (CONFIG_MAPS.kind, PRIORITY_MAP)]
     else:
         maps = _ask_cluster(
-            kubeconfig, lambda client: client.list_raw(CONFIG_MAPS, fields=f"metadata.name={PRIORITY_MAP}")
+            kubeconfig,
+            context,
+            lambda client: client.list_raw(CONFIG_MAPS, fields=f"metadata.name={PRIORITY_MAP}"),
         )
     account = asyncio.run(_read_account(inputs, choices.cluster_name)) if use_aws else None
     survey = Survey(
@@ -91,11 +96,13 @@ async def _read_account(inputs: Inputs, cluster_name: str) -> Account:
         raise InputError(f"{error}. `moksu migrate plan --no-aws` works from the nodes alone") from None
 
 
-def _ask_cluster(kubeconfig: Path | None, question: Callable[[Client], Awaitable[T]]) -> T:
+def _ask_cluster(
+    kubeconfig: Path | None, context: str | None, question: Callable[[Client], Awaitable[T]]
+) -> T:
     from moksu.kube.http import connect
 
     async def ask() -> T:
-        transport = await connect(kubeconfig)
+        transport = await connect(kubeconfig, context)
         try:
             return await question(Client(transport))
         finally:

@@ -30,6 +30,7 @@ Region = Annotated[
 Kubeconfig = Annotated[
     Path | None, Parameter(help="The cluster to read without `-f`. By default, kubectl's.")
 ]
+Context = Annotated[str | None, Parameter(help="The kubeconfig's context. By default, the current one.")]
 Output = Annotated[
     Literal["table", "json"], Parameter(name=("--output", "-o"), help="The form of the result.")
 ]

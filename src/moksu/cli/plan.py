@@ -5,9 +5,10 @@ import json
 import time
 
 from moksu.advice.launches import plan_launches
+from moksu.advice.workloads import left_out
 from moksu.api.settings import Settings
 from moksu.cli.inputs import read_inputs
-from moksu.cli.options import CatalogFile, Files, Kubeconfig, Output, Region, plain_console, warn
+from moksu.cli.options import CatalogFile, Context, Files, Kubeconfig, Output, Region, plain_console, warn
 from moksu.cli.plan_disruption import disruption_json, print_disruption
 from moksu.cli.plan_report import plan_json, print_plan, print_price_note
 from moksu.cli.settings import PLANNING_GROUPS, with_settings
@@ -21,13 +22,16 @@ def command(
     region: Region = None,
     output: Output = "table",
     kubeconfig: Kubeconfig = None,
+    context: Context = None,
     settings: Settings,
 ) -> int:
     """Show what would be launched and removed, from files or, without -f, from the cluster.
 
     Nothing is changed. The exit status is 1 if some pods cannot be placed.
     """
-    inputs = read_inputs(files, settings, catalog=catalog, region=region, kubeconfig=kubeconfig)
+    inputs = read_inputs(
+        files, settings, catalog=catalog, region=region, kubeconfig=kubeconfig, context=context
+    )
     prices = inputs.catalog
     gc.disable()  # planning makes many objects and little garbage; collecting would add a fifth to its time
     started = time.perf_counter()
@@ -37,6 +41,9 @@ def command(
     gc.enable()
     if snapshot.claims:
         report["disruption"] = disruption_json(snapshot, inputs.now, settings)
+    if not inputs.from_cluster:
+        for document in left_out(inputs.manifests):
+            warn(document.describe((), "its pods are left out of the plan"))
     for failure in plan.verifier_failures:
         warn(f"a cheaper plan was dropped because it broke a rule, which is a bug in moksu: {failure}")
     for pod, problem in plan.warnings:

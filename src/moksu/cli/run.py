@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from moksu.api.settings import GROUPS, Settings
+from moksu.cli.options import Context
 from moksu.cli.settings import with_settings
 
 # The planner runs in a thread; a short turn keeps watches and lease renewals flowing meanwhile.
@@ -14,7 +15,12 @@ _THREAD_TURN_SECONDS = 0.002
 
 @with_settings(*GROUPS)
 def command(
-    *, provider: str, catalog: Path | None = None, kubeconfig: Path | None = None, settings: Settings
+    *,
+    provider: str,
+    catalog: Path | None = None,
+    kubeconfig: Path | None = None,
+    context: Context = None,
+    settings: Settings,
 ) -> None:
     """Run the controller.
 
@@ -31,10 +37,12 @@ def command(
 
     configure_logging(settings.core.log_level, settings.core.log_output_paths)
     sys.setswitchinterval(_THREAD_TURN_SECONDS)
-    asyncio.run(_run(provider, catalog, kubeconfig, settings))
+    asyncio.run(_run(provider, catalog, kubeconfig, context, settings))
 
 
-async def _run(provider: str, catalog_path: Path | None, kubeconfig: Path | None, settings: Settings) -> None:
+async def _run(
+    provider: str, catalog_path: Path | None, kubeconfig: Path | None, context: str | None, settings: Settings
+) -> None:
     from moksu.catalog.file import load_catalog
     from moksu.controllers.process import ControllerProcess
     from moksu.kube.http import connect
@@ -42,7 +50,7 @@ async def _run(provider: str, catalog_path: Path | None, kubeconfig: Path | None
 
     factory = load_provider(provider)
     catalog = load_catalog(catalog_path) if catalog_path else None
-    transport = await connect(kubeconfig)
+    transport = await connect(kubeconfig, context)
     gc.freeze()  # modules and the catalog live for ever, so no collection need visit them again
     try:
         await ControllerProcess(transport, settings, factory, catalog).run()

@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from moksu.api.errors import InputError
 from moksu.api.settings.fields import seconds
+from moksu.cli.options import Context
 from moksu.installation.teardown import find_remains, tear_down
 from moksu.kube.client import Client
 from moksu.kube.clock import SystemClock
@@ -22,6 +23,7 @@ def command(
     timeout: str = "15m",
     lease: str = "kube-system/karpenter-leader-election",
     kubeconfig: Path | None = None,
+    context: Context = None,
 ) -> int:
     """Remove every pool, node and node class, before an uninstall. The controller must be running.
 
@@ -44,11 +46,13 @@ def command(
         _duration("--grace-period", grace_period),
         _duration("--timeout", timeout),
     )
-    return asyncio.run(_run(kubeconfig, yes, lease, grace_seconds, timeout_seconds))
+    return asyncio.run(_run(kubeconfig, context, yes, lease, grace_seconds, timeout_seconds))
 
 
-async def _run(kubeconfig: Path | None, yes: bool, lease: str, grace_seconds: float, timeout: float) -> int:
-    transport = await connect(kubeconfig)
+async def _run(
+    kubeconfig: Path | None, context: str | None, yes: bool, lease: str, grace_seconds: float, timeout: float
+) -> int:
+    transport = await connect(kubeconfig, context)
     try:
         client = Client(transport)
         if not yes:

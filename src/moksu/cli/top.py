@@ -7,8 +7,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from moksu.api.settings import Settings
-from moksu.cli.boards import Context, WatchedKubeconfig, show_board
-from moksu.cli.options import CatalogFile, Region, plain_console
+from moksu.cli.boards import WatchedKubeconfig, show_board
+from moksu.cli.options import CatalogFile, Context, Region, plain_console
 from moksu.cli.settings import PLANNING_GROUPS, with_settings
 from moksu.ui.board import Board
 from moksu.ui.terminal.choices import Choices, Sort

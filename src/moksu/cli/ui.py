@@ -6,8 +6,8 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from moksu.api.settings import Settings
-from moksu.cli.boards import Context, WatchedKubeconfig, show_board
-from moksu.cli.options import CatalogFile, Region, warn
+from moksu.cli.boards import WatchedKubeconfig, show_board
+from moksu.cli.options import CatalogFile, Context, Region, warn
 from moksu.cli.settings import PLANNING_GROUPS, with_settings
 from moksu.kube.location import is_loopback
 from moksu.kube.logs import configure_logging
