@@ -143,3 +143,29 @@ async def test_a_spending_limit_holds_whatever_the_cloud_picks_and_tells_each_wa
     told = {event.involved_object.name for event in sim.events("FailedScheduling") if "0.5" in event.message}
     assert {pod.name for pod in sim.pods() if not pod.ready} <= told
     assert len(sim.ready_pods()) == 10
+
+
+@simulated(feature_gates="CapacityBuffer=true")
+async def test_buffers_give_karpenters_reasons(sim):
+    def reasons(name):
+        return [condition.reason for condition in sim.get(CAPACITY_BUFFERS, name).conditions]
+
+    sim.apply(
+        make.pool(),
+        buffer(
+            "no-workload", scalableRef={"apiGroup": "apps", "kind": "Deployment", "name": "x"}, replicas=1
+        ),
+        buffer("no-template", podTemplateRef={"name": "shape"}, replicas=0),
+        buffer("odd-kind", scalableRef={"apiGroup": "batch", "kind": "Job", "name": "x"}, replicas=1),
+    )
+    await sim.advance(5)
+    assert reasons("no-workload") == ["ScalableRefNotFound", "NotReadyForProvisioning"]
+    assert reasons("no-template") == ["PodTemplateNotFound", "NotReadyForProvisioning"]
+    assert reasons("odd-kind") == ["ResolutionFailed", "NotReadyForProvisioning"]
+
+    shape = {"metadata": {"name": "shape"}, "template": {"spec": make.pod_spec()}}
+    sim.apply({"apiVersion": "v1", "kind": "PodTemplate", **shape})
+    await sim.advance(2)
+
+    assert reasons("no-template") == ["Resolved", "BufferEmpty"]
+    assert sim.get(CAPACITY_BUFFERS, "no-template").status.pod_template_ref.name == "shape"

@@ -1,8 +1,9 @@
 import pytest
 
 from moksu.api import labels as keys
-from moksu.api.resources import NODE_CLAIMS, NODE_POOLS, NODES
+from moksu.api.resources import NODE_CLAIMS, NODE_CLASSES, NODE_POOLS, NODES
 from moksu.providers.simulated.faults import Nodes
+from moksu.providers.simulated.provider import SimulatedProvider
 from tests import builders as make
 from tests.simulation.harness import evictions, simulated
 
@@ -168,3 +169,23 @@ async def test_claims_of_an_older_hash_version_are_adopted_without_drifting(sim)
     assert [(each.name, each.annotations[keys.POOL_HASH]) for each in sim.claims()] == [
         (claim.name, claim.annotations[keys.POOL_HASH])
     ]
+
+
+@simulated
+async def test_nothing_launches_on_a_class_that_says_it_is_not_ready(sim, monkeypatch):
+    async def leave_the_status(provider, name):
+        pass
+
+    monkeypatch.setattr(SimulatedProvider, "_mark_ready", leave_the_status)
+    sim.restart_controller()
+    unready = {"type": "Ready", "status": "False", "reason": "Testing", "message": "out of order"}
+    unready["lastTransitionTime"] = sim.server.timestamp()
+    sim.patch(NODE_CLASSES, "default", {"status": {"conditions": [unready]}}, "status")
+    by_hand = {"metadata": {"name": "by-hand"}, "spec": {"nodeClassRef": make.CLASS_REF, "requirements": []}}
+    sim.apply({"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", **by_hand})
+    sim.apply(make.pool(), make.deployment("web", 1))
+
+    await sim.advance(60)
+
+    assert (sim.claims(), list(sim.cloud.instances())) == ([], [])
+    assert "out of order" in sim.events("FailedScheduling")[-1].message

@@ -157,3 +157,33 @@ async def test_an_interruption_counts_as_one_disruption(sim):
     await until_gone(sim, claim)
 
     assert REGISTRY.get_sample_value("karpenter_nodeclaims_disrupted_total", series) == before + 1
+
+
+@simulated
+async def test_a_claim_outlasts_a_node_that_another_finalizer_holds(sim):
+    claim = await node_with(sim, make.deployment("web", 1))
+    finalizers = [keys.TERMINATION_FINALIZER, "example.com/hold"]
+    sim.patch(NODES, claim.status.node_name, {"metadata": {"finalizers": finalizers}})
+
+    sim.delete(NODE_CLAIMS, claim.name)
+    await sim.advance(600)
+
+    assert sim.get(NODE_CLAIMS, claim.name).is_true("InstanceTerminating")
+    assert claim.provider_id not in [instance.machine.provider_id for instance in sim.cloud.instances()]
+    sim.patch(NODES, claim.status.node_name, {"metadata": {"finalizers": None}})
+    assert await until_gone(sim, claim) < 2
+
+
+@simulated
+async def test_a_pod_that_is_stopping_already_must_stop_by_the_deadline(sim):
+    slow = make.deployment("slow", 1, terminationGracePeriodSeconds=3600)
+    claim = await node_with(sim, slow, terminationGracePeriod="2m")
+    sim.set_faults(pod_stop_seconds=7200)
+    (pod,) = sim.pods()
+    sim.scale("slow", 0)
+    await sim.advance(1000)
+
+    sim.delete(NODE_CLAIMS, claim.name)
+    await sim.advance(5)
+
+    assert sim.get(PODS, pod.key).deleted_at == sim.get(NODE_CLAIMS, claim.name).termination_deadline

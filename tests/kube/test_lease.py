@@ -9,6 +9,7 @@ from moksu.api.resources import LEASES
 from moksu.kube.client import Client
 from moksu.kube.clock import LoopClock
 from moksu.kube.lease import LEASE_SECONDS, TERM_SECONDS, LeaderElection, is_moksu
+from moksu.kube.transport import Response
 from moksu.simulation.apiserver.server import ApiServer
 from moksu.simulation.apiserver.transport import MemoryTransport
 from moksu.simulation.link import ApiFaults, Link
@@ -148,3 +149,28 @@ async def test_there_are_never_two_leaders_on_a_bad_network(api):
         assert sum(each.working or each.election.is_leading() for each in candidates) <= 1
 
     assert all(candidate.terms for candidate in candidates)
+
+
+@on_virtual_time
+async def test_the_lease_is_renewed_with_put_and_keeps_what_others_wrote(api):
+    leader, _ = await leader_and_standby(api)
+    api.patch(LEASES, KEY, {"metadata": {"labels": {"team": "platform"}}})
+
+    await asyncio.sleep(60)
+
+    assert (leader.terms, leader.link.calls["PATCH"]) == (1, 0)
+    assert api.get(LEASES, KEY).view.labels == {"team": "platform"}
+
+
+@on_virtual_time
+async def test_a_role_that_allows_only_patch_still_leads(api):
+    leader, _ = await leader_and_standby(api)
+    send = leader.link.request
+
+    async def without_update(method, path, **options):
+        return Response(403, b"{}") if method == "PUT" else await send(method, path, **options)
+
+    leader.link.request = without_update
+    await asyncio.sleep(60)
+
+    assert (leader.working, leader.terms) == (True, 1)

@@ -93,7 +93,8 @@
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   resourceNames: [{{ include "moksu.leaseName" . | quote }}]
-  verbs: [get, patch]
+  # An older release renews with patch, and leads until its pod is replaced.
+  verbs: [get, update, patch]
 # RBAC cannot confine a creation to one name.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]

@@ -163,6 +163,8 @@ class LeaseSpec(Model):
     acquire_time: datetime | None = None
     renew_time: datetime | None = None
     lease_transitions: int | None = None
+    strategy: str | None = None
+    preferred_holder: str | None = None
 
 
 class Lease(Object):

@@ -41,6 +41,7 @@ class Pod(Object):
     nominated_node_name: str = ""
     start_time: datetime | None = None
     ready_changed: datetime | None = None
+    deletion_grace_seconds: int = 0
 
     @property
     def requests(self) -> Resources:
@@ -96,6 +97,7 @@ class _WireMeta(Model):
     resource_version: str = ""
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
+    deletion_grace_period_seconds: int = 0
     labels: msgspec.Raw = msgspec.Raw(b"{}")
     annotations: msgspec.Raw = msgspec.Raw(b"{}")
     owner_references: msgspec.Raw = msgspec.Raw(b"[]")
@@ -152,6 +154,7 @@ def decode_pod(data: bytes | msgspec.Raw) -> Pod:
         nominated_node_name=status.nominated_node_name,
         start_time=status.start_time,
         ready_changed=ready.last_transition_time if ready else None,
+        deletion_grace_seconds=meta.deletion_grace_period_seconds,
     )
 
 

@@ -64,7 +64,8 @@ class Drainer:
         remaining = sorted((pod for pod in pods if is_drainable(pod, now)), key=lambda pod: pod.key)
         if now >= deadline:
             # Past the deadline a pod gets one second, and neither a finalizer nor a webhook can add to it.
-            await asyncio.gather(*(self._delete(pod, deadline) for pod in remaining if not pod.deleting))
+            late = [pod for pod in remaining if _outlasts(pod, now)]
+            await asyncio.gather(*(self._delete(pod, deadline) for pod in late))
             last_chance = max(deadline, node.deleted_at or 0) + _OVERTIME_SECONDS - now
             return (
                 Progress("Waiting for pods to stop", last_chance) if remaining and last_chance > 0 else None
@@ -84,6 +85,8 @@ class Drainer:
     async def _advance(self, pod: Pod, its_turn: bool, deadline: float) -> Progress:
         now = self._context.clock.now()
         if pod.deleted_at is not None:
+            if _outlasts(pod, deadline):
+                await self._delete(pod, deadline)
             return Progress("", min(pod.deleted_at + _STUCK_SECONDS, deadline) - now)
         until_forced = deadline - pod.spec.termination_grace_period_seconds - now
         if until_forced <= 0:
@@ -124,7 +127,10 @@ class Drainer:
 
     async def _delete(self, pod: Pod, deadline: float) -> None:
         context = self._context
-        grace = max(1, min(round(deadline - context.clock.now()), pod.spec.termination_grace_period_seconds))
+        # The server counts a shortened grace period from the first deletion.
+        since = context.clock.now() if pod.deleted_at is None else pod.deleted_at - pod.deletion_grace_seconds
+        allowed = pod.deletion_grace_seconds or pod.spec.termination_grace_period_seconds
+        grace = max(1, min(round(deadline - since), allowed))
         try:
             await context.client.delete(pod, grace_seconds=grace)
         except (ApiError, Unreachable) as error:
@@ -132,6 +138,11 @@ class Drainer:
             return
         message = f"Deleted pod with {grace} s of grace, as its node ends at {format_timestamp(deadline)}"
         context.events.normal(pod, "Disrupted", message)
+
+
+def _outlasts(pod: Pod, deadline: float) -> bool:
+    """Timestamps are whole seconds, so one second over is no overrun."""
+    return pod.deleted_at is None or pod.deleted_at > deadline + 1
 
 
 def _tier(pod: Pod) -> tuple[bool, bool]:

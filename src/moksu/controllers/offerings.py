@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from moksu.api import resources
+from moksu.api.meta import Object
 from moksu.api.nodepool import NodePool
 from moksu.api.validation import pool_problems
 from moksu.catalog.overlays import Overlaid, OverlayCache
 from moksu.kube.cache import Cache
+from moksu.kube.conditions import READY
 from moksu.providers.base import CloudProvider
 
 
@@ -16,8 +18,16 @@ class ClassProblem:
     message: str
 
 
+def failed_readiness(node_class: Object) -> ClassProblem | None:
+    """A class whose Ready condition is False launches nothing, whoever set it."""
+    ready = node_class.condition(READY)
+    if ready is None or ready.status != "False":
+        return None
+    return ClassProblem(ready.reason, ready.message or "its Ready condition is False")
+
+
 class Offerings:
-    """Works from the objects themselves and not from their conditions, which a dry run cannot write."""
+    """Needs no condition to be True, since a dry run cannot write them."""
 
     def __init__(self, cache: Cache, provider: CloudProvider) -> None:
         self._cache = cache
@@ -58,10 +68,11 @@ class Offerings:
             return ClassProblem("NodeClassNotFound", f"{name} does not exist")
         if node_class.deleting:
             return ClassProblem("NodeClassTerminating", f"{name} is being deleted")
-        if (problem := self._provider.class_problem(node_class)) is None:
+        refusal = failed_readiness(node_class)
+        problem = self._provider.class_problem(node_class) or (refusal and refusal.message)
+        if not problem:
             return None
-        ready = node_class.condition("Ready")
-        reason = ready.reason if ready and ready.status == "False" else "NodeClassReadinessUnknown"
+        reason = refusal.reason if refusal else "NodeClassReadinessUnknown"
         return ClassProblem(reason, f"{name} is not ready: {problem}")
 
     def _forget(self, old: NodePool | None, new: NodePool | None) -> None:

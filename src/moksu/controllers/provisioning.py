@@ -63,6 +63,7 @@ _REPLAN_ON_ANY_CHANGE: tuple[resources.Resource[Any], ...] = (
     resources.NODE_CLASSES,
     resources.NODE_OVERLAYS,
     resources.CAPACITY_BUFFERS,
+    resources.POD_TEMPLATES,
 )
 
 

@@ -37,7 +37,7 @@ def needed_rights(settings: Settings, lease_namespace: str) -> list[Right]:
     rights += _acting()
     if not settings.core.disable_leader_election:
         lease = settings.core.leader_election_name
-        rights += _on(resources.LEASES, "get patch", namespace=lease_namespace, name=lease)
+        rights += _on(resources.LEASES, "get update patch", namespace=lease_namespace, name=lease)
         rights += _on(resources.LEASES, "create", namespace=lease_namespace)
     if settings.gates.node_overlay:
         rights += _on(resources.NODE_OVERLAYS, "patch", "status")

@@ -170,6 +170,11 @@ class Client:
             resource, await self.request("PATCH", path, body=patch, content_type=MERGE_PATCH)
         )
 
+    async def replace(self, resource: Resource[T], key: str, manifest: Json) -> T:
+        """A PUT, which drops every field that `manifest` lacks."""
+        body = {"apiVersion": resource.api_version, "kind": resource.kind, **manifest}
+        return self._written(resource, await self.request("PUT", resource.path(key), body=body))
+
     async def update(self, obj: T, change: Callable[[T], Json | None], subresource: str = "") -> T | None:
         """Applies the patch that `change` makes of the latest version of `obj`; None or {} leaves it be.
 
@@ -221,8 +226,13 @@ class Client:
         }
         try:
             await self.request("POST", PODS.path(pod.key, "eviction"), body=eviction, attempts=1)
-        except (NotFound, Conflict):
+        except NotFound:
             return
+        except Conflict:
+            # The server also answers 409 when it loses a race for the pod's or its budget's status.
+            latest = await self.get(PODS, pod.key)
+            if latest is not None and latest.uid == pod.uid and not latest.deleting:
+                raise
 
     async def bind(self, pod: Pod, node_name: str) -> None:
         """Raises Conflict if the pod already has a node, and NotFound if it is gone."""

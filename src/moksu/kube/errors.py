@@ -19,11 +19,12 @@ class WriteRefused(KubeError):
 
 
 class ApiError(KubeError):
-    def __init__(self, status: int, reason: str, message: str) -> None:
+    def __init__(self, status: int, reason: str, message: str, retry_after: float = 0) -> None:
         super().__init__(f"the API server answered {status}: {message}")
         self.status = status
         self.reason = reason
         self.message = message
+        self.retry_after = retry_after
 
 
 class Forbidden(ApiError):
@@ -46,9 +47,14 @@ class TooManyRequests(ApiError):
     """Throttled; for an eviction, usually refused by a disruption budget."""
 
 
+class _Details(msgspec.Struct, frozen=True, rename="camel"):
+    retry_after_seconds: float = 0
+
+
 class _Status(msgspec.Struct):
     reason: str = ""
     message: str = ""
+    details: _Details = _Details()
 
 
 _BY_STATUS = {403: Forbidden, 404: NotFound, 409: Conflict, 410: Expired, 429: TooManyRequests}
@@ -59,4 +65,8 @@ def error_for(response: Response) -> ApiError:
         status = msgspec.json.decode(response.body, type=_Status)
     except (msgspec.DecodeError, UnicodeDecodeError):
         status = _Status(message=response.body[:200].decode(errors="replace").strip())
-    return _BY_STATUS.get(response.status, ApiError)(response.status, status.reason, status.message)
+    # An error inside a watch has no headers, so its body tells how long to wait.
+    retry_after = response.retry_after or status.details.retry_after_seconds
+    return _BY_STATUS.get(response.status, ApiError)(
+        response.status, status.reason, status.message, retry_after
+    )

@@ -15,11 +15,11 @@ from datetime import UTC, datetime
 from prometheus_client import Counter, Gauge
 
 from moksu.api.core import Lease, LeaseSpec
-from moksu.api.model import Json
+from moksu.api.model import Json, to_json
 from moksu.api.resources import LEASES
 from moksu.kube.client import Client
 from moksu.kube.clock import Clock
-from moksu.kube.errors import Conflict, KubeError
+from moksu.kube.errors import Conflict, Forbidden, KubeError
 from moksu.kube.location import own_namespace
 from moksu.kube.transport import Transport
 
@@ -55,6 +55,7 @@ class LeaderElection:
         self._term_ends: tuple[float, float] | None = None  # by the loop's clock, and by the wall's
         self._seen: tuple[LeaseSpec, float] | None = None
         self._failing = False
+        self._may_update = True
         self._slow_path = SLOW_PATH.labels(name)
         LEADING.labels(name).set_function(self.is_leading)
 
@@ -161,8 +162,24 @@ class LeaderElection:
         return is_foreign and now < self._seen[1] + (spec.lease_duration_seconds or LEASE_SECONDS)
 
     async def _write(self, lease: Lease, spec: Json) -> Lease:
-        unchanged = {"resourceVersion": lease.metadata.resource_version}
-        return await self._client.patch(LEASES, self._key, {"metadata": unchanged, "spec": spec})
+        """With PUT: the API server's `leader-election` priority level covers only get, create and update."""
+        times = {"acquireTime": lease.spec.acquire_time, "renewTime": lease.spec.renew_time}
+        kept = to_json(lease.spec) | {name: _micro_time(at.timestamp()) for name, at in times.items() if at}
+        manifest = {"metadata": to_json(lease.metadata), "spec": kept | spec}
+        if self._may_update:
+            try:
+                return await self._client.replace(LEASES, self._key, manifest)
+            except Forbidden:
+                # A role written for an older release allows only patch, and must not stop all scaling.
+                log.warning(
+                    "the role lacks update on the Lease, so it is patched", extra={"lease": self._key}
+                )
+                self._may_update = False
+        try:
+            return await self._client.patch(LEASES, self._key, manifest)
+        except Forbidden:
+            self._may_update = True
+            raise
 
     async def _release(self) -> None:
         self._term_ends = None

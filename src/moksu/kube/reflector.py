@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import random
 from collections.abc import Callable
 from contextlib import aclosing
 from typing import Generic, TypeVar
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 _FIRST_RETRY = 0.1
 _LAST_RETRY = 5.0
 _MISSING_KIND_RETRY = 30.0
+_LONGEST_RETRY_AFTER = 60.0
 _EVENTS_PER_TURN = 200
 
 
@@ -67,7 +69,16 @@ class Reflector(Generic[T]):
                 delay = _FIRST_RETRY if self.error is None else min(delay * 2, _LAST_RETRY)
                 listed = listed and not _needs_relist(error)
                 self._report(error)
-            await asyncio.sleep(delay)
+            asked = self.error.retry_after if isinstance(self.error, ApiError) else 0
+            await asyncio.sleep(self._jittered(max(delay, min(asked, _LONGEST_RETRY_AFTER))))
+
+    def _jittered(self, delay: float) -> float:
+        """Up to half as long again, so that watches which broke together do not return together.
+
+        The seed differs between real processes, and repeats on virtual time.
+        """
+        seed = f"{self._resource.kind} {asyncio.get_running_loop().time()}"
+        return delay * random.Random(seed).uniform(1, 1.5)
 
     async def _list(self) -> None:
         objects: dict[str, T] = {}

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 5.0
 
+_HELD_NODE_SECONDS = 60.0
 _BUCKETS = tuple(float(2**power) for power in range(12))
 
 TERMINATED = Counter(
@@ -58,7 +59,12 @@ async def finalize(context: Context, claim: NodeClaim) -> float | None:
     if not await end_instance(context, claim, "nodeclaim.lifecycle"):
         return POLL_SECONDS
     for node in nodes:
-        await context.client.delete(node)
+        if not node.deleting:
+            await context.client.delete(node)
+    if any(node.metadata.finalizers for node in nodes):
+        # Another controller holds the Node, and the claim is the only record of whose it is.
+        await set_status(context.client, claim, context.clock.now(), [true(INSTANCE_TERMINATING)])
+        return _HELD_NODE_SECONDS
     await _release(context, context.cache.claims.get(claim.name) or claim)
     return None
 

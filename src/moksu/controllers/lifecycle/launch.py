@@ -10,6 +10,7 @@ from moksu.api.quantity import format_resources
 from moksu.controllers.claims import delete_claim
 from moksu.controllers.cloud_metrics import measured
 from moksu.controllers.context import Context
+from moksu.controllers.offerings import failed_readiness
 from moksu.kube.conditions import set_status, true, unknown
 from moksu.kube.patches import combine, set_annotations, set_labels
 from moksu.planning.node_labels import auto_mode_labels
@@ -44,6 +45,11 @@ async def launch(context: Context, claim: NodeClaim) -> None:
 
 
 async def _call_cloud(context: Context, claim: NodeClaim) -> Instance:
+    node_class = context.cache.node_classes.get(claim.spec.node_class_ref.name)
+    if node_class is not None and (unready := failed_readiness(node_class)):
+        raise NodeClassNotReady(
+            f"{claim.spec.node_class_ref.kind} {node_class.name} is not ready: {unready.message}"
+        )
     with measured(context, "nodeclaim.lifecycle", "Create"):
         try:
             async with asyncio.timeout(_CALL_TIMEOUT_SECONDS):
