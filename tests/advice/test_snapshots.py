@@ -2,11 +2,11 @@ from collections import Counter
 
 import pytest
 
-from moksu.advice.regions import infer_region
 from moksu.advice.snapshots import SnapshotBuilder
 from moksu.api.errors import InputError
 from moksu.api.nodeclass import KUBELET_ANNOTATION
 from moksu.api.settings import Settings
+from moksu.providers.aws.catalog.regions import infer_region
 from tests.builders import catalog, deployment, node_class, pod, pool, replicas, requirement, typed
 
 ZONE = "topology.kubernetes.io/zone"

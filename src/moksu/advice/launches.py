@@ -34,7 +34,7 @@ def plan_launches(snapshot: Snapshot, now: float, settings: Settings, *, optimis
 def _as_if_launched(name: str, node: NewNode, snapshot: Snapshot) -> NodeClaim:
     pool, instance_type = snapshot.pools[node.pool], node.choice.instance_type
     template = pool.spec.template
-    own = {labels.NODE_POOL: pool.name, labels.NODE_CLASS: pool.node_class_name}
+    own = {labels.NODE_POOL: pool.name, pool.spec.template.spec.node_class_ref.label: pool.node_class_name}
     return NodeClaim(
         metadata=ObjectMeta(
             name=name,

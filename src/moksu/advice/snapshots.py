@@ -3,36 +3,30 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as with_fields
+from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from moksu.advice.expansion import Describe, missing_pods
 from moksu.api import labels
 from moksu.api.capacity import CapacityBuffer, NodeOverlay
+from moksu.api.class_kinds import NodeClassKind, kind_of
 from moksu.api.core import Node
 from moksu.api.errors import InputError
 from moksu.api.fields import FieldPath
 from moksu.api.meta import Object
-from moksu.api.nodeclass import KUBELET_ANNOTATION, EC2NodeClass, EC2NodeClassSpec, Kubelet
+from moksu.api.model import Json
 from moksu.api.nodepool import NodePool
 from moksu.api.pod import Pod
-from moksu.api.resources import NODE_CLASSES
 from moksu.api.settings import Settings
 from moksu.api.validation import object_problems, pool_problems
 from moksu.catalog.overlays import OverlayCache
-from moksu.catalog.types import Catalog, InstanceType
+from moksu.catalog.types import Catalog
 from moksu.planning.disruption.policy import policy_of
 from moksu.planning.pool_nodes import min_nodes
 from moksu.planning.snapshot import Snapshot
-from moksu.providers.aws.catalog.class_capacity import (
-    ResolvedCapacity,
-    resolved_capacity,
-    with_class_capacity,
-)
-from moksu.providers.aws.catalog.node_settings import types_under
-
-Types = tuple[InstanceType, ...]
+from moksu.providers.declaration import Offline, Types
+from moksu.providers.registry import provider_for
 
 
 def _by_name(obj: Object, path: FieldPath, message: str) -> str:
@@ -45,6 +39,8 @@ class SnapshotBuilder:
     settings: Settings
     warn: Callable[[str], None] = lambda _: None
     describe: Describe = _by_name
+    documents: Sequence[Json] = ()
+    """Every manifest in the files, for a provider whose offerings are objects of other kinds."""
 
     def from_files(self, objects: Sequence[Object]) -> Snapshot:
         """Workloads get their pods, and every pod without a node waits for one."""
@@ -60,17 +56,19 @@ class SnapshotBuilder:
 
     def _snapshot(self, objects: Sequence[Object], whole_cluster: bool) -> Snapshot:
         pools = {each.name: each for each in objects if isinstance(each, NodePool)}
-        classes = {each.name: each for each in objects if isinstance(each, EC2NodeClass)}
+        provider = provider_for(objects)
+        kind = provider.node_class
+        classes: dict[str, Any] = {obj.name: obj for obj in objects if kind_of(obj) is kind}
         by_class = {
-            name: self.types_of(classes[name])
+            name: provider.offline_types(classes[name], self._offline)
             for name in dict.fromkeys(pool.node_class_name for pool in pools.values())
             if name in classes and not (whole_cluster and object_problems(classes[name]))
         }
         types, problems = {}, {}
         for name, pool in pools.items():
             known = by_class.get(pool.node_class_name)
-            types[name] = self._types_without_class(pool) if known is None else known
-            if whole_cluster and (problem := _launch_problem(pool, classes.get(pool.node_class_name))):
+            types[name] = provider.types_without_class(pool, self._offline) if known is None else known
+            if whole_cluster and (problem := _launch_problem(pool, classes.get(pool.node_class_name), kind)):
                 problems[name] = problem
                 self._note(pool, (), f"can launch nothing: {problem}")
             self._check_zones(pool)
@@ -82,7 +80,7 @@ class SnapshotBuilder:
         for name, rejection in overlaid.rejected.items():
             self._note(overlays[name], (), f"is not applied: {rejection.message}")
         self._check_gates(objects)
-        return Snapshot.of(objects, overlaid.instance_types, problems)
+        return with_fields(Snapshot.of(objects, overlaid.instance_types, problems), node_classes=classes)
 
     def _with_waiting_pods(self, objects: Sequence[Object]) -> list[Object]:
         """A dump without Nodes stands for an empty cluster, in which controllers would remake their pods."""
@@ -107,54 +105,14 @@ class SnapshotBuilder:
             )
         return result
 
-    def types_of(self, node_class: EC2NodeClass) -> Types:
-        types = types_under(
-            self.catalog.instance_types, node_class.spec, reserved_enis=self.settings.aws.reserved_enis
-        )
-        types = self._with_class_capacity(types, node_class)
-        zones = {subnet.zone for subnet in node_class.status.subnets} & set(self.catalog.zones)
-        if not zones:
-            return types
-        return tuple(
-            with_fields(
-                each, offerings=tuple(offering for offering in each.offerings if offering.zone in zones)
-            )
-            for each in types
-        )
+    def types_of(self, node_class: Object) -> Types:
+        return provider_for([node_class]).offline_types(node_class, self._offline)
 
-    def _with_class_capacity(self, types: Types, node_class: EC2NodeClass) -> Types:
-        try:
-            known = resolved_capacity(node_class)
-        except InputError as error:
-            known = ResolvedCapacity()
-            self._note(node_class, ("metadata", "annotations"), str(error))
-        spec, enabled = node_class.spec, self.settings.gates.reserved_capacity
-        if spec.capacity_reservation_selector_terms and not (enabled and known.unused):
-            gated = "has no effect without --feature-gates ReservedCapacity=true"
-            found = "no free reserved capacity is known, so the plan uses only what the catalog lists"
-            self._note(node_class, ("spec", "capacityReservationSelectorTerms"), found if enabled else gated)
-        if spec.placement_group_selector and not known.placement_group:
-            self._note(
-                node_class,
-                ("spec", "placementGroupSelector"),
-                "moksu has not looked the group up, so the plan leaves it out",
-            )
-        return with_class_capacity(types, node_class.status.capacity_reservations if enabled else (), known)
-
-    def _types_without_class(self, pool: NodePool) -> Types:
-        """Default settings, but for the kubelet settings that an older pool carried itself."""
-        try:
-            kubelet = msgspec.json.decode(pool.annotations.get(KUBELET_ANNOTATION, "{}"), type=Kubelet)
-        except msgspec.DecodeError:
-            kubelet = Kubelet()
-            self._note(
-                pool, ("metadata", "annotations", KUBELET_ANNOTATION), "cannot be read, and is left out"
-            )
-        spec = EC2NodeClassSpec(kubelet=kubelet)
-        problems = object_problems(EC2NodeClass(spec=spec))
-        if kubelet == Kubelet() or any(problem.path[:2] == ("spec", "kubelet") for problem in problems):
-            return self.catalog.instance_types
-        return types_under(self.catalog.instance_types, spec)
+    @property
+    def _offline(self) -> Offline:
+        return Offline(
+            catalog=self.catalog, settings=self.settings, documents=self.documents, note=self._note
+        )
 
     def _check_zones(self, pool: NodePool) -> None:
         for index, requirement in enumerate(pool.spec.template.spec.requirements):
@@ -190,14 +148,14 @@ class SnapshotBuilder:
         self.warn(self.describe(obj, path, message))
 
 
-def _launch_problem(pool: NodePool, node_class: EC2NodeClass | None) -> str:
+def _launch_problem(pool: NodePool, node_class: Object | None, kind: NodeClassKind) -> str:
     """A class that no controller has judged yet counts as ready, so that a plan can precede the install."""
     reference = pool.spec.template.spec.node_class_ref
-    if (reference.group, reference.kind) != (NODE_CLASSES.group, NODE_CLASSES.kind):
+    if not kind.matches(reference):
         return f"its class is a {reference.kind} of {reference.group}, which moksu does not run"
     if invalid := pool_problems(pool):
         return f"the pool is invalid: {'; '.join(invalid)}"
-    name = f"EC2NodeClass {reference.name}"
+    name = f"{kind.name} {reference.name}"
     if node_class is None:
         return f"{name} does not exist"
     if node_class.deleting:

@@ -1,5 +1,7 @@
 """Label, annotation, taint and finalizer names that Kubernetes and Karpenter define."""
 
+from collections.abc import Iterable, Mapping
+
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"
@@ -20,6 +22,8 @@ AWS_GROUP = "karpenter.k8s.aws"
 NODE_CLASS = f"{AWS_GROUP}/ec2nodeclass"
 ZONE_ID = "topology.k8s.aws/zone-id"
 RESERVATION_ID = f"{AWS_GROUP}/capacity-reservation-id"
+AWS_CLOUD_LABELS = (f"{AWS_GROUP}/", ZONE_ID)
+AWS_ALIASES = {"topology.ebs.csi.aws.com/zone": ZONE}
 
 RESERVED = "reserved"
 SPOT = "spot"
@@ -39,18 +43,32 @@ UNSCHEDULABLE_TAINT = "node.kubernetes.io/unschedulable"
 TERMINATION_FINALIZER = "karpenter.sh/termination"
 
 # Deprecated spellings, which kubelet and the cloud controller still set beside the current ones.
+# Node class kinds add their own, and those of the default kind are known from the start.
 ALIASES = {
     "failure-domain.beta.kubernetes.io/zone": ZONE,
     "failure-domain.beta.kubernetes.io/region": REGION,
     "beta.kubernetes.io/arch": ARCH,
     "beta.kubernetes.io/os": OS,
     "beta.kubernetes.io/instance-type": INSTANCE_TYPE,
-    "topology.ebs.csi.aws.com/zone": ZONE,
+    **AWS_ALIASES,
 }
 
-_FROM_CLOUD = frozenset({ZONE, ZONE_ID, REGION, ARCH, OS, INSTANCE_TYPE, WINDOWS_BUILD, CAPACITY_TYPE})
+_FROM_CLOUD = {ZONE, REGION, ARCH, OS, INSTANCE_TYPE, WINDOWS_BUILD, CAPACITY_TYPE, *AWS_CLOUD_LABELS}
+_CLASS_LABELS = {NODE_CLASS}
+
+
+def declare_cloud_labels(keys: Iterable[str], aliases: Mapping[str, str], *, class_label: str) -> None:
+    _FROM_CLOUD.update(keys)
+    ALIASES.update(aliases)
+    _CLASS_LABELS.add(class_label)
+
+
+def is_class_label(key: str) -> bool:
+    return key in _CLASS_LABELS
 
 
 def is_set_by_cloud(key: str) -> bool:
     """Whether the instance decides this label's value, so that a pool or pod can only select it."""
-    return ALIASES.get(key, key) in _FROM_CLOUD or (key.startswith(f"{AWS_GROUP}/") and key != NODE_CLASS)
+    if ALIASES.get(key, key) in _FROM_CLOUD:
+        return True
+    return key[: key.find("/") + 1] in _FROM_CLOUD and key not in _CLASS_LABELS

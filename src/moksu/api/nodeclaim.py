@@ -31,6 +31,11 @@ class NodeClassReference(Model):
     kind: str
     name: str
 
+    @property
+    def label(self) -> str:
+        """The key under which claims and nodes name their class."""
+        return f"{self.group}/{self.kind.lower()}"
+
 
 class NodeClaimTemplateSpec(Model):
     node_class_ref: NodeClassReference

@@ -54,9 +54,10 @@ def untyped(api_version: str, kind: str, plural: str, *, namespaced: bool) -> Re
 
 
 _BY_TYPE: dict[type[Object], Resource[Any]] = {}
+_BY_KIND: dict[tuple[str, str], Resource[Any]] = {}
 
 
-def _typed(
+def typed(
     api_version: str,
     type: type[T],
     plural: str,
@@ -64,8 +65,10 @@ def _typed(
     namespaced: bool = False,
     decode: Callable[[bytes | msgspec.Raw], T] | None = None,
 ) -> Resource[T]:
+    """Files of this kind are read from now on, and its objects can be written back."""
     decode = decode or msgspec.json.Decoder(type).decode
     resource = _BY_TYPE[type] = Resource(api_version, type.__name__, plural, namespaced, type, decode)
+    _BY_KIND[resource.group, resource.kind] = resource
     return resource
 
 
@@ -81,41 +84,41 @@ def _sharing_labels(type: type[T]) -> Callable[[bytes | msgspec.Raw], T]:
     return decode
 
 
-NODE_POOLS = _typed("karpenter.sh/v1", NodePool, "nodepools")
-NODE_CLAIMS = _typed("karpenter.sh/v1", NodeClaim, "nodeclaims", decode=_sharing_labels(NodeClaim))
-NODE_CLASSES = _typed("karpenter.k8s.aws/v1", EC2NodeClass, "ec2nodeclasses")
-NODE_OVERLAYS = _typed("karpenter.sh/v1alpha1", capacity.NodeOverlay, "nodeoverlays")
-CAPACITY_BUFFERS = _typed(
+NODE_POOLS = typed("karpenter.sh/v1", NodePool, "nodepools")
+NODE_CLAIMS = typed("karpenter.sh/v1", NodeClaim, "nodeclaims", decode=_sharing_labels(NodeClaim))
+NODE_CLASSES = typed("karpenter.k8s.aws/v1", EC2NodeClass, "ec2nodeclasses")
+NODE_OVERLAYS = typed("karpenter.sh/v1alpha1", capacity.NodeOverlay, "nodeoverlays")
+CAPACITY_BUFFERS = typed(
     "autoscaling.x-k8s.io/v1beta1", capacity.CapacityBuffer, "capacitybuffers", namespaced=True
 )
 
-PODS = _typed("v1", Pod, "pods", namespaced=True, decode=decode_pod)
-NODES = _typed("v1", core.Node, "nodes", decode=_sharing_labels(core.Node))
-NAMESPACES = _typed("v1", core.Namespace, "namespaces")
-CONFIG_MAPS = _typed("v1", core.ConfigMap, "configmaps", namespaced=True)
-SERVICES = _typed("v1", core.Service, "services", namespaced=True)
-EVENTS = _typed("v1", core.Event, "events", namespaced=True)
-LIMIT_RANGES = _typed("v1", core.LimitRange, "limitranges", namespaced=True)
-LEASES = _typed("coordination.k8s.io/v1", core.Lease, "leases", namespaced=True)
-RUNTIME_CLASSES = _typed("node.k8s.io/v1", core.RuntimeClass, "runtimeclasses")
-PRIORITY_CLASSES = _typed("scheduling.k8s.io/v1", core.PriorityClass, "priorityclasses")
+PODS = typed("v1", Pod, "pods", namespaced=True, decode=decode_pod)
+NODES = typed("v1", core.Node, "nodes", decode=_sharing_labels(core.Node))
+NAMESPACES = typed("v1", core.Namespace, "namespaces")
+CONFIG_MAPS = typed("v1", core.ConfigMap, "configmaps", namespaced=True)
+SERVICES = typed("v1", core.Service, "services", namespaced=True)
+EVENTS = typed("v1", core.Event, "events", namespaced=True)
+LIMIT_RANGES = typed("v1", core.LimitRange, "limitranges", namespaced=True)
+LEASES = typed("coordination.k8s.io/v1", core.Lease, "leases", namespaced=True)
+RUNTIME_CLASSES = typed("node.k8s.io/v1", core.RuntimeClass, "runtimeclasses")
+PRIORITY_CLASSES = typed("scheduling.k8s.io/v1", core.PriorityClass, "priorityclasses")
 
-POD_TEMPLATES = _typed("v1", workloads.PodTemplate, "podtemplates", namespaced=True)
-DEPLOYMENTS = _typed("apps/v1", workloads.Deployment, "deployments", namespaced=True)
-REPLICA_SETS = _typed("apps/v1", workloads.ReplicaSet, "replicasets", namespaced=True)
-STATEFUL_SETS = _typed("apps/v1", workloads.StatefulSet, "statefulsets", namespaced=True)
-DAEMON_SETS = _typed("apps/v1", workloads.DaemonSet, "daemonsets", namespaced=True)
-JOBS = _typed("batch/v1", workloads.Job, "jobs", namespaced=True)
-PDBS = _typed("policy/v1", workloads.PodDisruptionBudget, "poddisruptionbudgets", namespaced=True)
+POD_TEMPLATES = typed("v1", workloads.PodTemplate, "podtemplates", namespaced=True)
+DEPLOYMENTS = typed("apps/v1", workloads.Deployment, "deployments", namespaced=True)
+REPLICA_SETS = typed("apps/v1", workloads.ReplicaSet, "replicasets", namespaced=True)
+STATEFUL_SETS = typed("apps/v1", workloads.StatefulSet, "statefulsets", namespaced=True)
+DAEMON_SETS = typed("apps/v1", workloads.DaemonSet, "daemonsets", namespaced=True)
+JOBS = typed("batch/v1", workloads.Job, "jobs", namespaced=True)
+PDBS = typed("policy/v1", workloads.PodDisruptionBudget, "poddisruptionbudgets", namespaced=True)
 
-VOLUME_CLAIMS = _typed("v1", storage.PersistentVolumeClaim, "persistentvolumeclaims", namespaced=True)
-VOLUMES = _typed("v1", storage.PersistentVolume, "persistentvolumes")
-STORAGE_CLASSES = _typed("storage.k8s.io/v1", storage.StorageClass, "storageclasses")
-CSI_NODES = _typed("storage.k8s.io/v1", storage.CSINode, "csinodes")
-VOLUME_ATTACHMENTS = _typed("storage.k8s.io/v1", storage.VolumeAttachment, "volumeattachments")
+VOLUME_CLAIMS = typed("v1", storage.PersistentVolumeClaim, "persistentvolumeclaims", namespaced=True)
+VOLUMES = typed("v1", storage.PersistentVolume, "persistentvolumes")
+STORAGE_CLASSES = typed("storage.k8s.io/v1", storage.StorageClass, "storageclasses")
+CSI_NODES = typed("storage.k8s.io/v1", storage.CSINode, "csinodes")
+VOLUME_ATTACHMENTS = typed("storage.k8s.io/v1", storage.VolumeAttachment, "volumeattachments")
 
 ALL: tuple[Resource[Any], ...] = tuple(_BY_TYPE.values())
-_BY_KIND = {(resource.group, resource.kind): resource for resource in ALL}
+"""But for the node classes that providers declare."""
 
 
 def resource_of(obj: T) -> Resource[T]:

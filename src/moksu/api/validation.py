@@ -4,23 +4,20 @@ The CRD's rules are applied again because files have met no API server, and a cl
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from moksu.api import labels
 from moksu.api.capacity import CapacityBuffer, NodeOverlay
+from moksu.api.class_kinds import kind_of
 from moksu.api.crds import DEFINITIONS, conformance
 from moksu.api.crds.common import LABEL_VALUE, NAME_IN_WORDS, QUALIFIED_NAME
 from moksu.api.duration import parse_duration, parse_duration_or_never
-from moksu.api.errors import InputError
 from moksu.api.fields import FieldPath, Problem, shown, suggestion
 from moksu.api.model import to_json
-from moksu.api.nodeclass import EC2NodeClass
 from moksu.api.nodepool import NodePool
-from moksu.api.quantity import Quantity, parse_quantity
 from moksu.api.requirements import Requirement
-
-Validated = NodePool | EC2NodeClass | NodeOverlay | CapacityBuffer
+from moksu.api.value_problems import amount_problems, unreadable
 
 _LONGEST_NAME = 63
 _LONGEST_PREFIX = 253
@@ -30,7 +27,8 @@ def pool_problems(pool: NodePool) -> list[str]:
     return [str(problem) for problem in object_problems(pool)]
 
 
-def object_problems(obj: Validated) -> list[Problem]:
+def object_problems(obj: Any) -> list[Problem]:
+    """For any kind that has a CRD of ours."""
     schema = DEFINITIONS[type(obj).__name__].schema["properties"]["spec"]
     spec = to_json(obj.spec)
     if isinstance(obj, NodeOverlay):
@@ -43,28 +41,11 @@ def problems_beyond_schema(obj: object) -> Iterator[Problem]:
         yield from _pool(obj)
     elif isinstance(obj, NodeOverlay):
         yield from _requirements(("spec", "requirements"), obj.spec.requirements)
-        yield from _amounts(("spec", "capacity"), obj.spec.capacity)
+        yield from amount_problems(("spec", "capacity"), obj.spec.capacity)
     elif isinstance(obj, CapacityBuffer):
-        yield from _amounts(("spec", "limits"), obj.spec.limits)
-    elif isinstance(obj, EC2NodeClass):
-        yield from _node_class(obj)
-
-
-def quantity_problems(path: FieldPath, quantity: Quantity) -> Iterator[Problem]:
-    try:
-        if parse_quantity(quantity) < 0:
-            yield Problem(path, f"cannot be negative, as {shown(quantity)} is")
-    except InputError as error:
-        yield Problem(path, str(error))
-
-
-def unreadable(path: FieldPath, parse: Callable[[str], Any], text: str | None) -> Iterator[Problem]:
-    """The parser's complaint about a field, if the field is set."""
-    try:
-        if text is not None:
-            parse(text)
-    except InputError as error:
-        yield Problem(path, str(error))
+        yield from amount_problems(("spec", "limits"), obj.spec.limits)
+    elif kind := kind_of(obj):
+        yield from kind.problems(obj)
 
 
 def is_label_key(key: str) -> bool:
@@ -89,7 +70,7 @@ def _pool(pool: NodePool) -> Iterator[Problem]:
             yield Problem(("spec", "template", "metadata", "labels", key), "is not a valid label key")
     yield from _requirements((*path, "requirements"), spec.requirements)
     yield from _taints(pool, path)
-    yield from _amounts(("spec", "limits"), pool.spec.limits)
+    yield from amount_problems(("spec", "limits"), pool.spec.limits)
     yield from unreadable((*path, "expireAfter"), parse_duration_or_never, spec.expire_after)
     yield from unreadable((*path, "terminationGracePeriod"), parse_duration, spec.termination_grace_period)
     after = ("spec", "disruption", "consolidateAfter")
@@ -124,18 +105,3 @@ def _requirements(path: FieldPath, requirements: tuple[Requirement, ...]) -> Ite
                 hint = "" if known else suggestion(requirement.values[0], labels.CAPACITY_TYPES)
                 message = f"needs at least {needed} of {', '.join(labels.CAPACITY_TYPES)}{hint}"
                 yield Problem((*path, index, "values"), message)
-
-
-def _amounts(path: FieldPath, amounts: dict[str, Any]) -> Iterator[Problem]:
-    for name, quantity in amounts.items():
-        yield from quantity_problems((*path, name), quantity)
-
-
-def _node_class(node_class: EC2NodeClass) -> Iterator[Problem]:
-    kubelet, path = node_class.spec.kubelet, ("spec", "kubelet")
-    yield from _amounts((*path, "kubeReserved"), kubelet.kube_reserved)
-    yield from _amounts((*path, "systemReserved"), kubelet.system_reserved)
-    for field, signals in (("evictionHard", kubelet.eviction_hard), ("evictionSoft", kubelet.eviction_soft)):
-        yield from _amounts((*path, field), {key: value.removesuffix("%") for key, value in signals.items()})
-    for signal, period in kubelet.eviction_soft_grace_period.items():
-        yield from unreadable((*path, "evictionSoftGracePeriod", signal), parse_duration, period)

@@ -79,7 +79,7 @@ def command(
     else:
         inputs = read_inputs(None, settings, catalog=catalog, region=region, kubeconfig=kubeconfig)
     # Rules work from templates, so no pods are made for the workloads in files.
-    builder = SnapshotBuilder(inputs.catalog, settings, warn, inputs.describe)
+    builder = SnapshotBuilder(inputs.catalog, settings, warn, inputs.describe, inputs.bodies)
     subject = Subject(
         manifests=inputs.manifests,
         snapshot=builder.as_written(inputs.objects) if files else inputs.snapshot,

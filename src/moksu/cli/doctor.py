@@ -9,10 +9,10 @@ from rich.text import Text
 
 from moksu.cli.options import Context, Output, plain_console
 from moksu.installation.doctor import examine
-from moksu.installation.doctor.finding import Finding
 from moksu.installation.doctor.subject import find_subject
 from moksu.kube.client import Client
 from moksu.kube.http import connect
+from moksu.providers.findings import Finding
 
 _STYLES = {"ok": "green", "skipped": "dim", "warning": "yellow", "failed": "bold red"}
 

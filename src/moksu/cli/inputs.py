@@ -10,13 +10,13 @@ from typing import Any
 
 import msgspec
 
-from moksu.advice.regions import infer_region
 from moksu.advice.snapshots import SnapshotBuilder
 from moksu.advice.workloads import with_running_replicas
 from moksu.api import resources
 from moksu.api.errors import InputError
 from moksu.api.fields import FieldPath
 from moksu.api.meta import Object
+from moksu.api.model import Json
 from moksu.api.pod import Pod
 from moksu.api.resources import Resource
 from moksu.api.settings import Settings
@@ -29,10 +29,18 @@ from moksu.manifests.document import Document
 from moksu.manifests.loading import Manifests, load
 from moksu.manifests.source import Source
 from moksu.planning.snapshot import FIELDS, Snapshot
-from moksu.providers.aws.catalog.bundled import bundled_catalog
+from moksu.providers.declaration import Sources
+from moksu.providers.registry import installed_providers, provider_for
+
+installed_providers()  # their node classes can be read only once they are declared
 
 _CLUSTER = Source("cluster")
-_CLUSTER_KINDS = (*FIELDS, resources.PODS, resources.JOBS, resources.NODE_OVERLAYS)
+_CLUSTER_KINDS = (
+    *(kind for kind in FIELDS if kind is not resources.NODE_CLASSES),
+    resources.PODS,
+    resources.JOBS,
+    resources.NODE_OVERLAYS,
+)
 # Only checks read these, and they do without them where the user has no right to.
 _UNTYPED_KINDS = (
     resources.untyped("batch/v1", "CronJob", "cronjobs", namespaced=True),
@@ -61,7 +69,15 @@ class Inputs:
     @cached_property
     def catalog(self) -> Catalog:
         if self.catalog_file is None:
-            return bundled_catalog(self.region or infer_region(self.objects, warn))
+            return provider_for(self.objects).default_catalog(
+                Sources(
+                    objects=self.objects,
+                    documents=self.bodies,
+                    region=self.region,
+                    settings=self.settings,
+                    warn=warn,
+                )
+            )
         catalog = load_catalog(self.catalog_file)
         if self.region not in (None, catalog.region):
             warn(f"--catalog overrides --region: {self.catalog_file} is for {catalog.region}")
@@ -69,10 +85,14 @@ class Inputs:
 
     @cached_property
     def snapshot(self) -> Snapshot:
-        builder = SnapshotBuilder(self.catalog, self.settings, warn, self.describe)
+        builder = SnapshotBuilder(self.catalog, self.settings, warn, self.describe, self.bodies)
         if self.from_cluster:
             return builder.from_cluster(self.objects)
         return builder.from_files(tuple(with_running_replicas(self.manifests, warn).objects.values()))
+
+    @property
+    def bodies(self) -> list[Json]:
+        return [document.body for document in self.manifests.documents]
 
     def document_of(self, obj: Object) -> Document | None:
         return self._documents.get((type(obj), obj.key))
@@ -116,6 +136,7 @@ async def _read_cluster(kubeconfig: Path | None, context: str | None) -> tuple[M
         client = Client(transport)
         for resource in _CLUSTER_KINDS:
             objects += await _read_kind(client, resource, written)
+        objects += await _read_kind(client, provider_for(objects).node_class.resource, written)
         untyped = [each for resource in _UNTYPED_KINDS for each in await _read_untyped(client, resource)]
     finally:
         await transport.close()

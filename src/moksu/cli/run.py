@@ -8,9 +8,12 @@ from pathlib import Path
 from moksu.api.settings import GROUPS, Settings
 from moksu.cli.options import Context
 from moksu.cli.settings import with_settings
+from moksu.providers.registry import installed_providers, load_provider
 
 # The planner runs in a thread; a short turn keeps watches and lease renewals flowing meanwhile.
 _THREAD_TURN_SECONDS = 0.002
+
+installed_providers()  # their settings become flags
 
 
 @with_settings(*GROUPS)
@@ -46,7 +49,6 @@ async def _run(
     from moksu.catalog.file import load_catalog
     from moksu.controllers.process import ControllerProcess
     from moksu.kube.http import connect
-    from moksu.providers.registry import load_provider
 
     factory = load_provider(provider)
     catalog = load_catalog(catalog_path) if catalog_path else None

@@ -1,8 +1,7 @@
 """Auto mode: keeps a default node class and the built-in pools, so that users need write neither.
 
 Only an object that carries moksu's `managed-by` label is ever changed or deleted, and only in the
-fields named here. Subnets, security groups and disks are written once, with the class: finding
-them anew could drift every node.
+fields named here. The provider declares the class, and which instance types the pools allow.
 """
 
 import asyncio
@@ -10,17 +9,18 @@ import logging
 from typing import TypeVar
 
 from moksu.api import labels
+from moksu.api.class_kinds import NodeClassKind
 from moksu.api.duration import NEVER, format_duration, parse_duration_or_never
 from moksu.api.meta import Object
 from moksu.api.model import Json, to_json, without_nulls
 from moksu.api.nodepool import WHEN_EMPTY_OR_UNDERUTILIZED, NodePool
-from moksu.api.resources import CONFIG_MAPS, NODE_CLASSES, NODE_POOLS, resource_of
+from moksu.api.resources import CONFIG_MAPS, NODE_POOLS, resource_of
 from moksu.api.settings import Settings
-from moksu.api.settings.auto import AutoSettings
 from moksu.controllers.context import Context
 from moksu.kube.location import own_namespace
 from moksu.kube.patches import combine
 from moksu.kube.queue import WorkQueue
+from moksu.providers.declaration import AutoMode
 
 T = TypeVar("T", bound=Object)
 
@@ -36,7 +36,6 @@ OURS = {MANAGED_BY: "moksu"}
 TEARDOWN_MARKER = "moksu-teardown"
 TEARDOWN_STARTED = "started"
 
-_AMI_SOAK_TIME = "moksu.sh/ami-soak-time"
 _DAY = 24 * 3600
 _LONGEST_LIFE = 21 * _DAY
 _LONGEST_DRAIN = _DAY
@@ -45,7 +44,8 @@ _REMINDER_SECONDS = 3000.0  # events are kept for an hour
 
 
 async def run(context: Context) -> None:
-    keeper = _Keeper(context)
+    assert context.auto_mode, "build_context refuses --auto for a provider without one"
+    keeper = _Keeper(context, context.auto_mode)
     classes = WorkQueue("auto.nodeclass", keeper.keep_class)
     pools = WorkQueue("auto.nodepool", keeper.keep_pool)
     classes.add(CLASS_NAME)
@@ -69,9 +69,10 @@ def teardown_marker_key(settings: Settings) -> str:
 
 
 class _Keeper:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, mode: AutoMode) -> None:
         self._context = context
-        self._settings = settings = context.settings.auto
+        self._mode = mode
+        settings = context.settings.auto
         self._paused = False
         self._switched_on = {
             GENERAL_PURPOSE: settings.auto_general_purpose_pool,
@@ -79,24 +80,27 @@ class _Keeper:
         }
 
     async def keep_class(self, name: str) -> float | None:
-        kept = _kept_class_fields(self._settings)
+        kept = self._mode.kept_class_fields(self._context.settings)
         if node_class := self._context.cache.node_classes.get(name):
             return await self._restore(node_class, kept)
         if await self._tearing_down():
             return _PAUSED_SECONDS
-        discovered = await self._context.provider.default_node_class(self._settings.auto_node_role)
-        first = {"metadata": {"name": name, "labels": OURS}, "spec": discovered | _disks()}
-        await self._context.client.create(NODE_CLASSES, without_nulls(combine(first, kept)))
+        spec = await self._mode.first_class_spec(self._context.provider, self._context.settings)
+        first = {"metadata": {"name": name, "labels": OURS}, "spec": spec}
+        await self._context.client.create(
+            self._context.cache.class_kind.resource, without_nulls(combine(first, kept))
+        )
         return None
 
     async def keep_pool(self, name: str) -> float | None:
         pool = self._context.cache.pools.get(name)
         if self._switched_on.get(name):
+            kept = _kept_pool_fields(name, self._context.cache.class_kind, self._mode)
             if pool:
-                return await self._restore(pool, _kept_pool_fields(name))
+                return await self._restore(pool, kept)
             if await self._tearing_down():
                 return _PAUSED_SECONDS
-            manifest = {"metadata": {"name": name, "labels": OURS}, **_kept_pool_fields(name)}
+            manifest = {"metadata": {"name": name, "labels": OURS}, **kept}
             await self._context.client.create(NODE_POOLS, manifest)
         elif pool and name in self._switched_on and is_ours(pool):
             await self._context.client.delete(pool)
@@ -147,36 +151,20 @@ def _differs(obj: Object, patch: Json) -> bool:
     return resource_of(obj).from_json(combine(to_json(obj), patch) or {}) != obj
 
 
-def _kept_class_fields(settings: AutoSettings) -> Json:
-    spec: Json = {"amiSelectorTerms": [{"alias": "bottlerocket@latest"}]}
-    if settings.auto_node_role:
-        spec |= {"role": settings.auto_node_role, "instanceProfile": None}
-    annotations = {_AMI_SOAK_TIME: format_duration(settings.auto_ami_soak_time)}
-    return {"metadata": {"annotations": annotations}, "spec": spec}
-
-
-def _disks() -> Json:
-    """Bottlerocket's system disk, and a data disk as large as EKS Auto Mode's."""
-    return {
-        "blockDeviceMappings": [
-            {"deviceName": device, "ebs": {"volumeSize": size, "volumeType": "gp3", "encrypted": True}}
-            for device, size in (("/dev/xvda", "4Gi"), ("/dev/xvdb", "80Gi"))
-        ]
-    }
-
-
-def _kept_pool_fields(name: str) -> Json:
+def _kept_pool_fields(name: str, class_kind: NodeClassKind, mode: AutoMode) -> Json:
     """Limits, weight and budgets are left to the user; the last default to 10% of the nodes."""
-    requirements = (
-        (labels.CAPACITY_TYPE, "In", [labels.ON_DEMAND]),
-        (f"{labels.AWS_GROUP}/instance-category", "In", ["c", "m", "r"]),
-        (f"{labels.AWS_GROUP}/instance-generation", "Gt", ["4"]),
-        (labels.OS, "In", ["linux"]),
-        (labels.ARCH, "In", ["amd64", "arm64"] if name == SYSTEM else ["amd64"]),
-    )
+
+    def among(key: str, *values: str) -> Json:
+        return {"key": key, "operator": "In", "values": list(values)}
+
     template: Json = {
-        "nodeClassRef": {"group": labels.AWS_GROUP, "kind": NODE_CLASSES.kind, "name": CLASS_NAME},
-        "requirements": [{"key": key, "operator": op, "values": values} for key, op, values in requirements],
+        "nodeClassRef": to_json(class_kind.reference(CLASS_NAME)),
+        "requirements": [
+            among(labels.CAPACITY_TYPE, labels.ON_DEMAND),
+            *mode.requirements,
+            among(labels.OS, "linux"),
+            among(labels.ARCH, *(("amd64", "arm64") if name == SYSTEM else ("amd64",))),
+        ],
         "expireAfter": format_duration(_LONGEST_LIFE - _LONGEST_DRAIN),
         "terminationGracePeriod": format_duration(_LONGEST_DRAIN),
     }

@@ -76,7 +76,7 @@ def describe(node: NewNode) -> dict[str, object]:
 
 def _manifest(pool: NodePool, node: NewNode, annotations: Mapping[str, str]) -> Json:
     template = pool.spec.template
-    own_labels = {labels.NODE_POOL: pool.name, labels.NODE_CLASS: pool.node_class_name}
+    own_labels = {labels.NODE_POOL: pool.name, template.spec.node_class_ref.label: pool.node_class_name}
     own_annotations = {
         labels.POOL_HASH: pool_hash(pool),
         labels.POOL_HASH_VERSION: POOL_HASH_VERSION,

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from moksu.api.settings import Settings
 from moksu.catalog.types import InstanceType
@@ -14,6 +15,7 @@ from moksu.kube.clock import Clock
 from moksu.kube.events import EventRecorder
 from moksu.planning.snapshot import FIELDS, Snapshot
 from moksu.providers.base import CloudProvider
+from moksu.providers.declaration import AutoMode
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +29,7 @@ class Context:
     settings: Settings
     replan: asyncio.Event
     """Set it when something other than a pod may have changed what should be bought."""
+    auto_mode: AutoMode | None = None
     buying: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Held from a snapshot until its claims exist, so that two buyers cannot share one limit's room."""
     nominated_until: dict[str, float] = field(default_factory=dict)
@@ -41,9 +44,11 @@ def snapshot_of(
     cache: Cache, instance_types: Mapping[str, tuple[InstanceType, ...]], pool_problems: Mapping[str, str]
 ) -> Snapshot:
     """Cheap: only the kinds and nodes that changed since the last one are copied."""
+    stores: dict[str, Any] = {name: cache.store(resource).frozen() for resource, name in FIELDS.items()}
+    stores["node_classes"] = cache.node_classes.frozen()
     return Snapshot(
         instance_types=instance_types,
         pool_problems=pool_problems,
         pods_by_node=cache.pods_by_node.frozen(),
-        **{name: cache.store(resource).frozen() for resource, name in FIELDS.items()},
+        **stores,
     )

@@ -79,7 +79,9 @@ async def _collect_instance(context: Context, instance: Instance) -> None:
     """A registered node is only deleted: the termination controller drains it and then ends the instance."""
     node = context.cache.nodes_by_provider_id.first(instance.provider_id)
     drains = (
-        node and labels.TERMINATION_FINALIZER in node.metadata.finalizers and labels.NODE_CLASS in node.labels
+        node
+        and labels.TERMINATION_FINALIZER in node.metadata.finalizers
+        and context.cache.class_kind.label in node.labels
     )
     if not drains:
         await context.provider.terminate_orphan(instance)

@@ -3,9 +3,12 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any
 
 from moksu.api import resources
+from moksu.api.class_kinds import DEFAULT_KIND, NodeClassKind
+from moksu.api.errors import InputError
 from moksu.api.meta import Object
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.nodepool import NodePool
@@ -33,6 +36,7 @@ from moksu.kube.events import EventRecorder
 from moksu.kube.transport import Transport
 from moksu.planning.snapshot import FIELDS
 from moksu.providers.base import ProviderContext, ProviderFactory
+from moksu.providers.registry import declaration_of
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +45,22 @@ Controller = Callable[[Context], Coroutine[Any, Any, None]]
 _SYNC_REPORT_SECONDS = 15.0
 
 
-def watched_resources(settings: Settings) -> list[resources.Resource[Any]]:
+def watched_resources(
+    settings: Settings, *node_classes: resources.Resource[Any]
+) -> list[resources.Resource[Any]]:
+    """With these kinds of node class, or else the default one."""
     gated = {
         resources.NODE_OVERLAYS: settings.gates.node_overlay,
         resources.CAPACITY_BUFFERS: settings.gates.capacity_buffer,
         resources.POD_TEMPLATES: settings.gates.capacity_buffer,
     }
-    wanted = (resources.PODS, *FIELDS, resources.VOLUME_ATTACHMENTS, resources.NODE_OVERLAYS)
+    wanted = (
+        resources.PODS,
+        *(resource for resource in FIELDS if resource is not DEFAULT_KIND.resource),
+        *(node_classes or [DEFAULT_KIND.resource]),
+        resources.VOLUME_ATTACHMENTS,
+        resources.NODE_OVERLAYS,
+    )
     return [resource for resource in wanted if gated.get(resource, True)]
 
 
@@ -76,14 +89,20 @@ async def build_context(
     may_write: Callable[[], bool] = lambda: True,
 ) -> Context:
     """Nothing is watched or written until `run_controllers`."""
-    core = settings.core
+    core, declared = settings.core, declaration_of(provider_factory)
+    if settings.auto.auto and declared.auto_mode is None:
+        raise InputError(
+            f"--auto: the provider {declared.name} has no auto mode; write a node class and pools"
+        )
 
     def writable() -> bool:
         return not core.dry_run and may_write()
 
     client = Client(transport, qps=core.kube_client_qps, burst=core.kube_client_burst, may_write=writable)
     gated = (resources.NODE_OVERLAYS, resources.CAPACITY_BUFFERS)
-    cache = Cache(client, watched_resources(settings), optional=gated, keep=_is_ours)
+    kind = declared.node_class
+    watched = watched_resources(settings, kind.resource)
+    cache = Cache(client, watched, optional=gated, keep=partial(_is_ours, kind), class_kind=kind)
     events = EventRecorder(client, clock)
     replan = asyncio.Event()
     provider = await provider_factory(
@@ -107,6 +126,7 @@ async def build_context(
         events=events,
         settings=settings,
         replan=replan,
+        auto_mode=declared.auto_mode,
     )
 
 
@@ -145,12 +165,12 @@ async def _wait_for_cache(cache: Cache) -> None:
             log.warning("still reading the cluster", extra={"errors": errors})
 
 
-def _is_ours(obj: Object) -> bool:
-    """Pools and claims of another node class, such as EKS Auto Mode's, belong to another controller."""
+def _is_ours(kind: NodeClassKind, obj: Object) -> bool:
+    """Pools and claims of another kind of node class belong to another controller."""
     if not isinstance(obj, NodePool | NodeClaim):
         return True
     reference = (obj.spec.template.spec if isinstance(obj, NodePool) else obj.spec).node_class_ref
-    ours = (reference.group, reference.kind) == (resources.NODE_CLASSES.group, resources.NODE_CLASSES.kind)
+    ours = kind.matches(reference)
     if not ours and isinstance(obj, NodePool):
         details = {"pool": obj.name, "nodeClass": f"{reference.kind}.{reference.group}"}
         log.info("leaving a pool to the controller of its node class", extra=details)

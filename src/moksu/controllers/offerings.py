@@ -62,7 +62,7 @@ class Offerings:
         return self._validated[pool.name]
 
     def class_problem(self, pool: NodePool) -> ClassProblem | None:
-        name = f"EC2NodeClass {pool.node_class_name}"
+        name = f"{self._cache.class_kind.name} {pool.node_class_name}"
         node_class = self._cache.node_classes.get(pool.node_class_name)
         if node_class is None:
             return ClassProblem("NodeClassNotFound", f"{name} does not exist")

@@ -10,6 +10,7 @@ from importlib.metadata import version
 from prometheus_client import Gauge
 
 from moksu.api import resources
+from moksu.api.class_kinds import NodeClassKind
 from moksu.api.errors import MoksuError
 from moksu.api.settings import Settings
 from moksu.api.settings.fields import settings_of
@@ -24,6 +25,7 @@ from moksu.kube.health import Health, serve_health
 from moksu.kube.lease import LeaderElection
 from moksu.kube.transport import Transport
 from moksu.providers.base import ProviderFactory
+from moksu.providers.registry import declaration_of
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +71,7 @@ class ControllerProcess:
             metrics_port=core.metrics_port,
             address=core.bind_address,
         ):
-            await _require_crds(Client(self._transport))
+            await _require_crds(Client(self._transport), declaration_of(self._provider).node_class)
             # A provider that refuses this cluster or these settings says so now, on a standby too.
             self._prepared = await self._build()
             self._health.ready_when("the cache", lambda: self._leading is None or self._leading.cache.synced)
@@ -118,8 +120,8 @@ def _stop_once(task: asyncio.Task[None]) -> None:
         task.cancel()
 
 
-async def _require_crds(client: Client) -> None:
-    for resource in (resources.NODE_POOLS, resources.NODE_CLAIMS, resources.NODE_CLASSES):
+async def _require_crds(client: Client, kind: NodeClassKind) -> None:
+    for resource in (resources.NODE_POOLS, resources.NODE_CLAIMS, kind.resource):
         try:
             await client.request("GET", resource.collection_path(), query={"limit": "1"})
         except NotFound:

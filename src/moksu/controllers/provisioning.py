@@ -60,7 +60,6 @@ PLANNED_COST = Gauge("moksu_planned_hourly_cost_dollars", "The price of the new 
 _RETRY_SECONDS = 10.0
 _LONGEST_LAUNCH_PAUSE = 10.0
 _REPLAN_ON_ANY_CHANGE: tuple[resources.Resource[Any], ...] = (
-    resources.NODE_CLASSES,
     resources.NODE_OVERLAYS,
     resources.CAPACITY_BUFFERS,
     resources.POD_TEMPLATES,
@@ -82,7 +81,7 @@ class Provisioner:
         cache.claims.subscribe(self._claim_changed)
         cache.nodes.subscribe(self._node_changed)
         cache.pools.subscribe(self._pool_changed)
-        for resource in _REPLAN_ON_ANY_CHANGE:
+        for resource in (cache.class_kind.resource, *_REPLAN_ON_ANY_CHANGE):
             cache.store(resource).subscribe(lambda old, new: context.replan.set())
 
     async def run(self) -> None:

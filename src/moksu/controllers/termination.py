@@ -48,7 +48,10 @@ class Termination:
         self._drainer = Drainer(context)
         self._queue = WorkQueue("node.termination", self._reconcile, workers=100, longest_retry=10)
         cache = context.cache
-        self._leaving = Index(cache.nodes, lambda node: "leaving" if _is_ours_to_end(node) else None)
+        self._class_label = cache.class_kind.label
+        self._leaving = Index(
+            cache.nodes, lambda node: "leaving" if _is_ours_to_end(node, self._class_label) else None
+        )
         self._attachments = Index(cache.store(resources.VOLUME_ATTACHMENTS), lambda each: each.spec.node_name)
 
     async def run(self) -> None:
@@ -77,7 +80,7 @@ class Termination:
     async def _reconcile(self, name: str) -> float | None:
         context = self._context
         node = context.cache.nodes.get(name)
-        if node is None or not _is_ours_to_end(node):
+        if node is None or not _is_ours_to_end(node, self._class_label):
             return None
         if claim := context.cache.claim_of(node):
             await delete_claim(context, claim, reason="node_deleted")
@@ -190,12 +193,12 @@ class Termination:
         log.info("a node is gone", extra={"node": node.name})
 
 
-def _is_ours_to_end(node: Node) -> bool:
+def _is_ours_to_end(node: Node, class_label: str) -> bool:
     """The class label tells our nodes from those of another controller that uses the same finalizer."""
     return (
         node.deleting
         and labels.TERMINATION_FINALIZER in node.metadata.finalizers
-        and labels.NODE_CLASS in node.labels
+        and class_label in node.labels
     )
 
 

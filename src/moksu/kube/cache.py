@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
 from moksu.api import resources
+from moksu.api.class_kinds import DEFAULT_KIND, NodeClassKind
 from moksu.api.core import Node
 from moksu.api.meta import Object
 from moksu.api.nodeclaim import NodeClaim
@@ -27,6 +28,7 @@ class Cache:
         *,
         optional: Collection[Resource[Any]] = (),
         keep: Callable[[Object], bool] = lambda obj: True,
+        class_kind: NodeClassKind = DEFAULT_KIND,
     ) -> None:
         """`keep` must give one answer over an object's whole life."""
         self._reflectors: dict[Resource[Any], Reflector[Any]] = {
@@ -39,7 +41,8 @@ class Cache:
         self.nodes = self.store(resources.NODES)
         self.claims = self.store(resources.NODE_CLAIMS)
         self.pools = self.store(resources.NODE_POOLS)
-        self.node_classes = self.store(resources.NODE_CLASSES)
+        self.class_kind = class_kind
+        self.node_classes = self.store(class_kind.resource)
         self.pods_by_node = Index(self.pods, lambda pod: None if pod.terminal else pod.node_name)
         self.nodes_by_provider_id = Index(self.nodes, lambda node: node.provider_id or None)
         self.claims_by_provider_id = Index(self.claims, lambda claim: claim.provider_id or None)

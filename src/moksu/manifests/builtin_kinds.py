@@ -14,7 +14,7 @@ from moksu.api.crds.conformance import UNKNOWN_FIELD
 from moksu.api.fields import FieldPath, Problem, lookup, shown, suggestion
 from moksu.api.model import Json
 from moksu.api.quantity import CPU, EPHEMERAL_STORAGE, MEMORY
-from moksu.api.validation import quantity_problems
+from moksu.api.value_problems import quantity_problems
 
 FIELDS_FILE = "builtin_fields.json"
 

@@ -19,7 +19,8 @@ from moksu.api.nodepool import NodePool
 from moksu.api.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, NODES, PODS
 from moksu.api.resources import Resource
 from moksu.api.schedule import parse_schedule
-from moksu.api.validation import problems_beyond_schema, unreadable
+from moksu.api.validation import problems_beyond_schema
+from moksu.api.value_problems import unreadable
 from moksu.manifests.builtin_kinds import builtin_problems
 from moksu.manifests.document import Document
 from moksu.manifests.variables import unexpanded

@@ -1,20 +1,18 @@
 """What moksu needs from a cloud.
 
-A provider is found through the `moksu.providers` entry point, which names an async function
-from a ProviderContext to a CloudProvider. The process may be killed between any two calls, so
+A provider is found through the `moksu.providers` entry point, which names its declaration, or just an
+async function from a ProviderContext to a CloudProvider. The process may be killed between any two calls, so
 a provider keeps what it must remember in the cluster or the cloud.
 """
 
 import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from moksu.api import labels
 from moksu.api.errors import MoksuError
-from moksu.api.model import Json
 from moksu.api.nodeclaim import NodeClaim
-from moksu.api.nodeclass import EC2NodeClass
 from moksu.api.quantity import Resources, fits
 from moksu.api.resources import NODE_OVERLAYS
 from moksu.api.settings import Settings
@@ -100,16 +98,18 @@ class ProviderContext:
 
 
 class CloudProvider(Protocol):
+    """Each `node_class` is of the kind that the provider declares."""
+
     name: str
     repair_policies: Sequence[RepairPolicy]
 
     async def run(self) -> None:
         """Background work while this process leads, or in a dry run, when it must write nothing."""
 
-    def class_problem(self, node_class: EC2NodeClass) -> str | None:
+    def class_problem(self, node_class: Any) -> str | None:
         """Why the class cannot launch now, or None."""
 
-    def instance_types(self, node_class: EC2NodeClass) -> tuple[InstanceType, ...]:
+    def instance_types(self, node_class: Any) -> tuple[InstanceType, ...]:
         """Without I/O. The same tuple until something changes. Sold-out offerings stay, as unavailable."""
 
     async def launch(self, claim: NodeClaim) -> Instance:
@@ -129,9 +129,6 @@ class CloudProvider(Protocol):
     def drift_reason(self, claim: NodeClaim) -> tuple[str, str] | None:
         """Without I/O: a reason such as `AMIDrift` and a message naming the difference, or None."""
 
-    async def default_node_class(self, role: str) -> Json:
-        """For auto mode: the `role` and the subnet and security group selectors of a class that suits the cluster."""
-
 
 ProviderFactory = Callable[[ProviderContext], Awaitable[CloudProvider]]
 
@@ -139,12 +136,12 @@ ProviderFactory = Callable[[ProviderContext], Awaitable[CloudProvider]]
 class ClaimTypes:
     """A claim's instance types as the planner saw them: with the prices and resources of NodeOverlays."""
 
-    def __init__(self, cache: Cache, types_of: Callable[[EC2NodeClass], tuple[InstanceType, ...]]) -> None:
+    def __init__(self, cache: Cache, types_of: Callable[[Any], tuple[InstanceType, ...]]) -> None:
         self._cache = cache
         self._types_of = types_of
         self._overlays = OverlayCache()
 
-    def of(self, claim: NodeClaim, node_class: EC2NodeClass) -> tuple[InstanceType, ...]:
+    def of(self, claim: NodeClaim, node_class: Any) -> tuple[InstanceType, ...]:
         if claim.annotations.keys().isdisjoint((PRICE_APPLIED, CAPACITY_APPLIED)):
             return self._types_of(node_class)
         pools = self._cache.pools.frozen()

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from moksu.advice.node_groups import listed_price
-from moksu.advice.regions import infer_region
 from moksu.advice.snapshots import SnapshotBuilder
 from moksu.api.meta import Object
 from moksu.api.settings import Settings
 from moksu.catalog.types import Catalog, InstanceType
 from moksu.planning.snapshot import Snapshot
 from moksu.providers.aws.catalog.bundled import bundled_catalog
+from moksu.providers.aws.catalog.regions import infer_region
 
 
 @dataclass(frozen=True, eq=False)

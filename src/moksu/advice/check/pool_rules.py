@@ -89,7 +89,9 @@ def _taints(pool: NodePool) -> set[str]:
 
 def _own_labels(rules: PoolRules) -> object:
     own = {
-        key: value for key, value in rules.labels.items() if key not in (labels.NODE_POOL, labels.NODE_CLASS)
+        key: value
+        for key, value in rules.labels.items()
+        if key != labels.NODE_POOL and not labels.is_class_label(key)
     }
     return own, rules.open_labels
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, get_type_hints
+from typing import Any, TypeVar, get_type_hints
 
 from moksu.api.errors import InputError
 from moksu.api.settings.auto import AutoSettings
@@ -12,6 +12,8 @@ from moksu.api.settings.disruption import DisruptionSettings
 from moksu.api.settings.fields import settings_of
 from moksu.api.settings.planning import PlanningSettings
 from moksu.api.settings.simulated import SimulatedSettings
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,13 +26,29 @@ class Settings:
     aws: AwsSettings = field(default_factory=AwsSettings)
     simulated: SimulatedSettings = field(default_factory=SimulatedSettings)
     inert: InertSettings = field(default_factory=InertSettings)
+    declared: tuple[object, ...] = ()
+    """The groups that providers declare."""
+
+    def of(self, group: type[T]) -> T:
+        return next((values for values in self.declared if isinstance(values, group)), None) or group()
 
     @property
     def gates(self) -> FeatureGates:
         return self.features.feature_gates
 
 
-GROUPS: dict[str, Any] = get_type_hints(Settings)
+_BUILT_IN = {name: group for name, group in get_type_hints(Settings).items() if name != "declared"}
+GROUPS: dict[str, Any] = dict(_BUILT_IN)
+
+
+def declare_group(name: str, group: type) -> None:
+    """Adds a provider's settings."""
+    if group in GROUPS.values():
+        return
+    taken = {setting.name for other in GROUPS.values() for setting in settings_of(other)}
+    if name in GROUPS or not taken.isdisjoint(setting.name for setting in settings_of(group)):
+        raise InputError(f"the settings of the provider {name} reuse a name that is taken")
+    GROUPS[name] = group
 
 
 def parse_settings(flags: Mapping[str, str], environment: Mapping[str, str] | None = None) -> Settings:
@@ -54,4 +72,5 @@ def parse_settings(flags: Mapping[str, str], environment: Mapping[str, str] | No
             except InputError as error:
                 raise InputError(f"{source}: {error}") from None
         groups[group_name] = group(**values)
-    return Settings(**groups)
+    built_in = {name: groups.pop(name) for name in _BUILT_IN}
+    return Settings(**built_in, declared=tuple(groups.values()))

@@ -3,11 +3,11 @@
 import asyncio
 import math
 from collections.abc import Iterable
+from typing import Any
 
 from moksu.api.core import Node
 from moksu.api.meta import Condition
 from moksu.api.nodeclaim import CONSOLIDATABLE, DRIFTED, LAUNCHED, NodeClaim
-from moksu.api.nodeclass import EC2NodeClass
 from moksu.api.nodepool import NodePool
 from moksu.api.pod import Pod
 from moksu.api.timestamps import format_timestamp
@@ -123,13 +123,14 @@ class ClaimConditions:
             if old and new and old.spec.template != new.spec.template:
                 self._seen.retry_now(claims)
 
-    def _class_changed(self, old: EC2NodeClass | None, new: EC2NodeClass | None) -> None:
+    def _class_changed(self, old: Any, new: Any) -> None:
         names = {each.name for each in (old, new) if each}
         claims = [
             each for each in self._context.cache.claims.values() if each.spec.node_class_ref.name in names
         ]
         self._look_at(claims)
-        if old and new and (old.spec, old.status.amis) != (new.spec, new.status.amis):
+        launches_as = self._context.cache.class_kind.launch_settings
+        if old and new and launches_as(old) != launches_as(new):
             self._seen.retry_now(claims)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:

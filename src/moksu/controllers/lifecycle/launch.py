@@ -100,7 +100,8 @@ def _metadata_patch(claim: NodeClaim, instance: Instance) -> Json | None:
         for requirement in claim.spec.requirements
         if requirement.operator == "In" and len(requirement.values) == 1
     }
-    known = {**required, **instance.labels, labels.NODE_CLASS: claim.spec.node_class_ref.name, **claim.labels}
+    reference = claim.spec.node_class_ref
+    known = {**required, **instance.labels, reference.label: reference.name, **claim.labels}
     return combine(
         set_labels(claim, auto_mode_labels(known) | known),
         set_annotations(claim, instance.annotations),

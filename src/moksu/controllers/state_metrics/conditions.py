@@ -4,9 +4,10 @@ import re
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 
-from prometheus_client import Counter, Histogram
+from prometheus_client import REGISTRY, Counter, Histogram
 
 from moksu.api import labels
+from moksu.api.class_kinds import DEFAULT_KIND, NodeClassKind
 from moksu.api.meta import Object
 from moksu.kube.metrics import ScrapedGauge, label_text
 
@@ -48,6 +49,10 @@ class KindMetrics:
             buckets=_BUCKETS,
         )
 
+    def unregister(self) -> None:
+        for metric in (self._count, self._age, self._deleting, self.transitions, self.held, self._deletions):
+            REGISTRY.unregister(metric)
+
     def values_of(self, obj: Object) -> list[str]:
         return [obj.labels.get(key, "") for key in self._names]
 
@@ -75,7 +80,25 @@ def _describe(*values: str) -> str:
     return label_text(zip(_CONDITION, values, strict=True))
 
 
+class ClassMetrics:
+    """Those whose names or labels follow the kind of node class."""
+
+    def __init__(self, kind: NodeClassKind) -> None:
+        self.kind = kind
+        self.classes = KindMetrics(kind.name)
+        self.claims = KindMetrics("NodeClaim", kind.label, labels.NODE_POOL)
+        self.nodes = KindMetrics("Node", kind.label, labels.NODE_POOL, labels.INITIALIZED)
+
+
 POOLS = KindMetrics("NodePool")
-CLASSES = KindMetrics("EC2NodeClass")
-CLAIMS = KindMetrics("NodeClaim", labels.NODE_CLASS, labels.NODE_POOL)
-NODES = KindMetrics("Node", labels.NODE_CLASS, labels.NODE_POOL, labels.INITIALIZED)
+_registered = ClassMetrics(DEFAULT_KIND)
+
+
+def metrics_for(kind: NodeClassKind) -> ClassMetrics:
+    """A metric has one set of labels in a process, so these replace those of any other kind."""
+    global _registered
+    if _registered.kind is not kind:
+        for metrics in (_registered.classes, _registered.claims, _registered.nodes):
+            metrics.unregister()
+        _registered = ClassMetrics(kind)
+    return _registered

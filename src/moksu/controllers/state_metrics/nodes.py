@@ -6,27 +6,24 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from moksu.api import labels
+from moksu.api.class_kinds import DEFAULT_KIND, NodeClassKind
 from moksu.api.core import Node
 from moksu.api.quantity import CPU, Resources
 from moksu.kube.metrics import ScrapedGauge, label_text
 from moksu.planning.snapshot import Snapshot
 
-_AWS_LABELS = """
-    capacity-reservation-id capacity-reservation-interruptible capacity-reservation-type instance-accelerator-count
-    instance-accelerator-manufacturer instance-accelerator-name instance-capability-flex instance-category
-    instance-cpu instance-cpu-manufacturer instance-cpu-sustained-clock-speed-mhz instance-ebs-bandwidth
-    instance-encryption-in-transit-supported instance-family instance-generation instance-gpu-count
-    instance-gpu-manufacturer instance-gpu-memory instance-gpu-name instance-hypervisor instance-local-nvme
-    instance-memory instance-network-bandwidth instance-size instance-tenancy nitro-sandbox placement-group-id
-    placement-group-partition
-"""
 _WELL_KNOWN = (
-    *(labels.NODE_POOL, labels.CAPACITY_TYPE, labels.INSTANCE_TYPE, labels.ZONE, labels.ZONE_ID),
+    *(labels.NODE_POOL, labels.CAPACITY_TYPE, labels.INSTANCE_TYPE, labels.ZONE),
     *(labels.REGION, labels.ARCH, labels.OS, labels.WINDOWS_BUILD),
-    *(f"{labels.AWS_GROUP}/{name}" for name in _AWS_LABELS.split()),
 )
-_NAMES = {key: key.partition("/")[2].replace("-", "_") for key in _WELL_KNOWN}
-_LABELS = ("node_name", "managed", *_NAMES.values())
+
+
+def _label_names(kind: NodeClassKind) -> dict[str, str]:
+    keys = (*_WELL_KNOWN, *kind.metric_labels)
+    return {key: key.rpartition("/")[2].replace("-", "_").replace(".", "_") for key in keys}
+
+
+_LABELS = ("node_name", "managed", *_label_names(DEFAULT_KIND).values())
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,10 +76,10 @@ def _add(sums: defaultdict[str, int], amounts: Resources) -> None:
         sums[name] += amount
 
 
-def lines(loads: Sequence[Load], now: float) -> Iterator[str]:
-    described = []
+def lines(loads: Sequence[Load], now: float, kind: NodeClassKind) -> Iterator[str]:
+    described, names = [], _label_names(kind)
     for load in loads:
-        own = ((name, load.node.labels.get(key, "")) for key, name in _NAMES.items())
+        own = ((name, load.node.labels.get(key, "")) for key, name in names.items())
         identity = (("node_name", load.node.name), ("managed", str(load.managed).lower()))
         described.append((label_text((*identity, *own)), load))
         yield ""

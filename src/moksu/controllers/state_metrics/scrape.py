@@ -42,12 +42,13 @@ class StateGauges:
             yield ""
         yield from pools.lines(snapshot, loads)
         yield from pods.pending_lines(snapshot, now)
+        by_kind = conditions.metrics_for(context.cache.class_kind)
         yield from conditions.POOLS.lines(snapshot.pools.values(), now)
-        yield from conditions.CLASSES.lines(snapshot.node_classes.values(), now)
+        yield from by_kind.classes.lines(snapshot.node_classes.values(), now)
         in_detail = not context.settings.core.disable_cluster_state_observability
         yield from services.lines(snapshot, by_workload=in_detail)
         if in_detail:
-            yield from conditions.CLAIMS.lines(snapshot.claims.values(), now)
-            yield from conditions.NODES.lines(snapshot.nodes.values(), now)
-            yield from nodes.lines(loads, now)
+            yield from by_kind.claims.lines(snapshot.claims.values(), now)
+            yield from by_kind.nodes.lines(snapshot.nodes.values(), now)
+            yield from nodes.lines(loads, now, context.cache.class_kind)
             yield from pods.state_lines(every_pod.values(), snapshot)

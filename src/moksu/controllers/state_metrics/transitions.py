@@ -19,10 +19,11 @@ _UNKNOWN = "Unknown"
 
 def follow(context: Context) -> None:
     cache = context.cache
+    by_kind = conditions.metrics_for(cache.class_kind)
     cache.pools.listen(partial(_changed, context, conditions.POOLS))
-    cache.node_classes.listen(partial(_changed, context, conditions.CLASSES))
-    cache.claims.listen(partial(_changed, context, conditions.CLAIMS))
-    cache.nodes.listen(partial(_changed, context, conditions.NODES))
+    cache.node_classes.listen(partial(_changed, context, by_kind.classes))
+    cache.claims.listen(partial(_changed, context, by_kind.claims))
+    cache.nodes.listen(partial(_changed, context, by_kind.nodes))
     cache.pods.listen(partial(_pod_changed, set()))
 
 

@@ -8,11 +8,11 @@ from collections.abc import AsyncIterator
 
 from moksu.api.errors import InputError, MoksuError
 from moksu.installation.doctor import account_checks, cluster_checks, permission_checks
-from moksu.installation.doctor.finding import Finding, failed, skipped
 from moksu.installation.doctor.subject import Subject
 from moksu.kube.errors import Forbidden
 from moksu.providers.aws import operations
 from moksu.providers.aws.gateway import AwsError, Gateway
+from moksu.providers.findings import Finding, failed, skipped
 
 _CLUSTER_CHECKS = {
     "crds": cluster_checks.crds,

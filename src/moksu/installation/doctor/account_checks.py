@@ -7,13 +7,13 @@ from moksu.api import labels
 from moksu.api.nodeclass import EC2NodeClass
 from moksu.api.resources import CONFIG_MAPS
 from moksu.installation import aws_auth
-from moksu.installation.doctor.finding import Finding, failed, ok, skipped, warning
 from moksu.installation.doctor.subject import Subject
 from moksu.providers.aws import names, operations
 from moksu.providers.aws.classes.network import find_security_groups, find_subnets
 from moksu.providers.aws.classes.resolved import Unresolved
 from moksu.providers.aws.gateway import AwsError, Gateway, Record, filters
 from moksu.providers.aws.operations import Operation
+from moksu.providers.findings import Finding, failed, ok, skipped, warning
 
 _GET_ROLE = Operation("iam", "GetRole")
 _DESCRIBE_ACCESS_ENTRY = Operation("eks", "DescribeAccessEntry")

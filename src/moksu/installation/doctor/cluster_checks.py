@@ -14,12 +14,13 @@ from moksu.api.model import Json
 from moksu.api.resources import Resource
 from moksu.controllers import auto
 from moksu.controllers.manager import watched_resources
-from moksu.installation.doctor.finding import Finding, failed, ok, warning
 from moksu.installation.doctor.subject import Subject, Workload
-from moksu.installation.rights import Right, needed_rights
+from moksu.installation.rights import needed_rights
 from moksu.kube.client import Client
 from moksu.kube.errors import Forbidden, NotFound
 from moksu.kube.lease import is_moksu
+from moksu.kube.rights import Right
+from moksu.providers.findings import Finding, failed, ok, warning
 
 _CUSTOM = (
     resources.NODE_POOLS,

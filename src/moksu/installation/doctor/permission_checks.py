@@ -9,12 +9,12 @@ from collections.abc import AsyncIterator, Iterator
 from moksu.api import labels
 from moksu.api.nodeclass import EC2NodeClass
 from moksu.api.resources import untyped
-from moksu.installation.doctor.finding import Finding, failed, ok, skipped
 from moksu.installation.doctor.subject import Subject, Workload
 from moksu.kube.errors import Forbidden
 from moksu.providers.aws import names, operations
 from moksu.providers.aws.gateway import AwsError, Gateway, Record, filters, tag_list
 from moksu.providers.aws.operations import Operation
+from moksu.providers.findings import Finding, failed, ok, skipped
 
 Probe = tuple[Operation, Record]
 
