@@ -2,6 +2,7 @@
 
 from tests.awsbed.images import ACCOUNT
 from tests.awsbed.listing import as_tags, filtered, page
+from tests.awsbed.wire import Refusal
 
 SPREAD_LIMIT = 7
 
@@ -81,11 +82,9 @@ class Capacity:
 
     def _describe_reservations(self, parameters):
         ids = parameters.get("CapacityReservationIds") or self.reservations
-        records = [
-            {**self.reservations[id], "AvailableInstanceCount": self.unused(id)}
-            for id in ids
-            if id in self.reservations
-        ]
+        if unknown := [id for id in ids if id not in self.reservations]:
+            raise Refusal("InvalidCapacityReservationId.NotFound", f"{unknown[0]} does not exist")
+        records = [{**self.reservations[id], "AvailableInstanceCount": self.unused(id)} for id in ids]
         fields = {
             "state": lambda record: [record["State"]],
             "owner-id": lambda record: [record["OwnerId"]],

@@ -1,6 +1,7 @@
 """CreateFleet as EC2 documents it: a choice by price, an error for each pool that failed, and client tokens."""
 
 import base64
+import re
 from dataclasses import dataclass
 
 from tests.awsbed.front import PASS_TO_MOTO, dry_run_passed
@@ -9,6 +10,7 @@ from tests.awsbed.wire import Refusal
 
 MAX_USER_DATA_BYTES = 16_384
 MAX_TEMPLATES_IN_FLEET = 50
+STANDARD_FAMILY = re.compile(r"[acdhimrtz][0-9]")
 
 
 @dataclass
@@ -24,6 +26,8 @@ class Fleet:
         self.templates = {}
         self.shortages = []
         """Each is (code, capacity type, instance type, zone); None matches any."""
+        self.vcpu_quotas = {}
+        """By capacity type, for the standard families."""
         self._bed = bed
         self._answers = {}
 
@@ -137,6 +141,9 @@ class Fleet:
             matches = (reservation["InstanceType"], reservation["AvailabilityZone"]) == (name, pool.zone)
             usable = matches and bed.capacity.unused(reservation_id) > 0
             return None if usable else ("ReservationCapacityExceeded", "The reservation is full.")
+        if self._is_over_quota(name, capacity_type):
+            code = "MaxSpotInstanceCountExceeded" if capacity_type == "spot" else "VcpuLimitExceeded"
+            return code, "You have requested more vCPU capacity than your current vCPU limit allows."
         for code, *pattern in self.shortages:
             if all(
                 want in (None, got)
@@ -144,6 +151,18 @@ class Fleet:
             ):
                 return code, f"There is no {capacity_type} {name} capacity in {pool.zone}."
         return None
+
+    def _is_over_quota(self, name, capacity_type):
+        if capacity_type not in self.vcpu_quotas or not STANDARD_FAMILY.match(name):
+            return False
+        running = [
+            instance.type
+            for instance in self._bed.instances.running
+            if instance.capacity_type == capacity_type
+        ]
+        counted = filter(STANDARD_FAMILY.match, [name, *running])
+        used = sum(self._bed.market.types[type_name]["VCpuInfo"]["DefaultVCpus"] for type_name in counted)
+        return used > self.vcpu_quotas[capacity_type]
 
     def _start(self, pool, capacity_type, tags):
         return self._bed.instances.add(

@@ -10,6 +10,8 @@ MAX_FILTER_VALUES = 200
 
 
 def page(parameters, key, items):
+    if "MaxResults" in parameters and (named := [name for name in parameters if name.endswith("Ids")]):
+        raise Refusal("InvalidParameterCombination", f"{named[0]} cannot be used with MaxResults")
     start = int(parameters.get("NextToken", 0))
     size = min(parameters.get("MaxResults", 1000), PAGE_SIZES.get(key, 1000))
     more = {"NextToken": str(start + size)} if start + size < len(items) else {}

@@ -78,7 +78,9 @@ def _ec2_checks(action, parameters, made, bed):
     elif action in ("ec2:CreateFleet", "ec2:RunInstances"):
         named = [each["LaunchTemplateSpecification"] for each in parameters.get("LaunchTemplateConfigs", ())]
         for name in (each["LaunchTemplateName"] for each in named or [parameters["LaunchTemplate"]]):
-            tags = _specified_tags(made[name]["LaunchTemplateData"]) | _specified_tags(parameters)
+            # A request that describes its own interfaces is not counted on to inherit the template's tags.
+            inherited = {} if "NetworkInterfaces" in parameters else made[name]["LaunchTemplateData"]
+            tags = _specified_tags(inherited) | _specified_tags(parameters)
             yield action, *on_ec2("launch-template", present=template_tags(name))
             yield from _creations("ec2:RunInstances", ["instance", "volume", "network-interface"], tags)
             yield from _creations(action, ["fleet"] if named else [], tags)

@@ -140,8 +140,8 @@ async def test_spot_is_tried_first_and_on_demand_follows_at_once(bed, rig):
 async def test_a_blocked_offering_comes_back_and_other_types_are_untouched(bed, rig, monkeypatch):
     monkeypatch.setattr("moksu.providers.aws.market.availability.BLOCK_SECONDS", 0.5)
     other = rig.types["c5.large"]
-    bed.fleet.exhaust(instance_type="m5.large", code="VcpuLimitExceeded")
-    with pytest.raises(InsufficientCapacity, match="VcpuLimitExceeded"):
+    bed.fleet.exhaust(instance_type="m5.large")
+    with pytest.raises(InsufficientCapacity, match="InsufficientInstanceCapacity"):
         await rig.launch(LARGE, ON_DEMAND)
 
     await eventually(lambda: all(each.available for each in rig.types["m5.large"].offerings))

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import boto3
 from botocore import xform_name
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
 from botocore.parsers import ResponseParserError
 from prometheus_client import Counter, Histogram
 
@@ -31,6 +31,17 @@ MAX_ATTEMPTS = 8
 
 DENIED_CODES = frozenset({"UnauthorizedOperation", "AccessDenied", "AccessDeniedException"})
 _THROTTLED_CODES = frozenset({"RequestLimitExceeded", "Throttling", "ThrottlingException"})
+# These turn the caller away before the request is judged, and end when the credentials are renewed.
+_STALE_CREDENTIAL_CODES = frozenset(
+    {
+        "AuthFailure",
+        "ExpiredToken",
+        "ExpiredTokenException",
+        "InvalidClientTokenId",
+        "RequestExpired",
+        "UnrecognizedClientException",
+    }
+)
 _NAMED_ACTION = re.compile(r"not authorized to perform:? ([a-z0-9-]+:[A-Z]\w+)")
 
 # Karpenter's names for its SDK's metrics, so that dashboards and alerts keep working.
@@ -55,7 +66,12 @@ class AwsError(CloudError):
         self.code = code
         self.detail = detail
         self.status = status
-        if self.denied:
+        if self.denied and "service control policy" in detail:
+            super().__init__(
+                f"a service control policy denies {self.missing_action} ({operation.name} was denied)",
+                "Unauthorized",
+            )
+        elif self.denied:
             super().__init__(
                 f"the IAM role lacks {self.missing_action} ({operation.name} was denied)", "Unauthorized"
             )
@@ -81,7 +97,7 @@ class AwsError(CloudError):
     @property
     def refused(self) -> bool:
         """Whether AWS judged the request and turned it down, so that repeating it changes nothing."""
-        return 400 <= self.status < 500 and self.code not in _THROTTLED_CODES
+        return 400 <= self.status < 500 and self.code not in _THROTTLED_CODES | _STALE_CREDENTIAL_CODES
 
 
 class Gateway:
@@ -106,7 +122,8 @@ class Gateway:
 
     async def list_all(self, operation: Operation, **parameters: Any) -> list[Any]:
         """Every item of every page."""
-        if operation.page_size:
+        # EC2 refuses MaxResults together with a list of ids.
+        if operation.page_size and not any(name.endswith("Ids") for name in parameters):
             parameters["PaginationConfig"] = {"PageSize": operation.page_size}
 
         def read_pages(client: Any) -> list[Any]:
@@ -188,6 +205,9 @@ def _translated(operation: Operation, error: Exception) -> Exception:
         answer = error.response.get("Error", {})
         status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
         return AwsError(operation, answer.get("Code", ""), answer.get("Message", ""), status)
+    if isinstance(error, ParamValidationError):
+        # Each line after the first names one parameter. The request was never sent, and never will be.
+        return AwsError(operation, type(error).__name__, " ".join(str(error).splitlines()), 400)
     if isinstance(error, BotoCoreError | ResponseParserError):
         return AwsError(operation, type(error).__name__, str(error).partition("\n")[0])
     return error

@@ -86,7 +86,7 @@ class AwsProvider:
             shelves=self._shelves,
             availability=availability,
         )
-        outcomes = Outcomes(context, gateway, instances, availability)
+        outcomes = Outcomes(context, gateway, instances, availability, self.feed.vcpus_of)
         self._launcher = Launcher(context, self._stock, self.templates, outcomes, availability)
 
     async def run(self) -> None:

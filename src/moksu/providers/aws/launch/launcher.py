@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import logging
 import uuid
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
@@ -27,6 +28,8 @@ from moksu.providers.aws.launch.templates import Templates
 from moksu.providers.aws.market.availability import Availability
 from moksu.providers.aws.userdata import UserDataError
 from moksu.providers.base import CloudError, InsufficientCapacity, ProviderContext, launch_choices
+
+log = logging.getLogger(__name__)
 
 Stock = Callable[[NodeClaim], Awaitable[tuple[ResolvedClass, tuple[InstanceType, ...]]]]
 """A claim's class, ready to launch, and its types."""
@@ -114,6 +117,12 @@ class Launcher:
             if attempt and (launched := outcome.instance_for(attempt, claim.uid)):
                 return attempt, launched
             shortage = outcome.shortage or shortage
+            if outcome.exceeded_quotas:
+                shortage += f": raise the vCPU quota {' or '.join(map(repr, outcome.exceeded_quotas))}"
+                # Spot has on-demand to fall back on. Past that, only ever dearer types are left.
+                if order.capacity_type == labels.ON_DEMAND:
+                    raise InsufficientCapacity(f"EC2 reported {shortage}")
+                log.warning("a vCPU quota is used up", extra={"quotas": outcome.exceeded_quotas})
             if attempt and outcome.error:
                 if "LaunchTemplate" not in outcome.error.code or attempts_left < _MAX_ATTEMPTS - 1:
                     raise outcome.error

@@ -19,6 +19,7 @@ from moksu.providers.aws.gateway import AwsError, Gateway, Record
 from moksu.providers.aws.instances import Ec2Instance, Instances
 from moksu.providers.aws.launch.attempts import Attempt
 from moksu.providers.aws.launch.request import overrides_of
+from moksu.providers.aws.market import quotas
 from moksu.providers.aws.market.availability import Availability, Block, scope_of
 from moksu.providers.base import CloudError, ProviderContext
 
@@ -34,12 +35,10 @@ _SHORTAGES = frozenset(
     {
         "InsufficientInstanceCapacity",
         "MaxFleetCountExceeded",
-        "MaxSpotInstanceCountExceeded",
         "ReservationCapacityExceeded",
         "SpotMaxPriceTooLow",
         "UnfulfillableCapacity",
         "Unsupported",
-        "VcpuLimitExceeded",
     }
 )
 
@@ -66,6 +65,7 @@ class Outcome:
     """The codes with which EC2 said that it lacked capacity."""
     error: AwsError | None = None
     """Why instances are missing, if not for lack of capacity."""
+    exceeded_quotas: tuple[str, ...] = ()
 
     def instance_for(self, attempt: Attempt, claim_uid: str) -> Launched | None:
         slot = attempt.claims.index(claim_uid)
@@ -74,8 +74,14 @@ class Outcome:
 
 class Outcomes:
     def __init__(
-        self, context: ProviderContext, gateway: Gateway, instances: Instances, availability: Availability
+        self,
+        context: ProviderContext,
+        gateway: Gateway,
+        instances: Instances,
+        availability: Availability,
+        vcpus_of: Callable[[str], int],
     ) -> None:
+        self._vcpus_of = vcpus_of
         self._context = context
         self._gateway = gateway
         self._instances = instances
@@ -168,7 +174,13 @@ class Outcomes:
             error = AwsError(
                 operations.CREATE_FLEET, others[0]["ErrorCode"], others[0].get("ErrorMessage", ""), 400
             )
-        return Outcome(tuple(sorted(launched)), shortage, error)
+        exceeded = {
+            quotas.quota_name(offered["InstanceType"], attempt.capacity_type)
+            for entry in errors
+            if entry["ErrorCode"] in quotas.ERROR_CODES
+            for offered in _concerned(attempt, override_of(entry))
+        }
+        return Outcome(tuple(sorted(launched)), shortage, error, tuple(sorted(exceeded)))
 
     def _block(self, attempt: Attempt, error: Record, override: Record) -> bool:
         """Rules out what an error shows to be unavailable. False if it is not about capacity."""
@@ -188,10 +200,20 @@ class Outcomes:
             and code != "InsufficientInstanceCapacity"
         ):
             block(Block(zone=zone, scope=scope))
-        elif code in _SHORTAGES:
-            for each in [override] if zone else overrides_of(attempt.request):
-                place = (each["InstanceType"], each["AvailabilityZone"])
+        elif code in quotas.ERROR_CODES and not attempt.reservations:
+            for name in {offered["InstanceType"] for offered in _concerned(attempt, override)}:
+                block(
+                    quotas.ExceededQuota(quotas.quota_name(name, attempt.capacity_type), self._vcpus_of(name))
+                )
+        elif code in _SHORTAGES | quotas.ERROR_CODES:
+            for offered in _concerned(attempt, override):
+                place = (offered["InstanceType"], offered["AvailabilityZone"])
                 block(attempt.reservation_for(*place) or Block(*place, attempt.capacity_type, scope))
         else:
             return False
         return True
+
+
+def _concerned(attempt: Attempt, override: Record) -> list[Record]:
+    """An error that names no offering is about all of the request's."""
+    return [override] if override.get("AvailabilityZone") else overrides_of(attempt.request)

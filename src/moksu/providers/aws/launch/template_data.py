@@ -58,7 +58,6 @@ def launch_tags(order: Order, cluster: Cluster) -> dict[str, str]:
 def template_data(order: Order, variant: Variant, cluster: Cluster, *, use_reservations: bool) -> Record:
     """Raises UserDataError."""
     spec = order.resolved.spec
-    metadata = spec.metadata_options
     tagged = [
         "network-interface",
         *(["spot-instances-request"] if order.capacity_type == labels.SPOT else []),
@@ -69,18 +68,10 @@ def template_data(order: Order, variant: Variant, cluster: Cluster, *, use_reser
         ImageId=variant.image_id,
         UserData=base64.b64encode(_user_data(order, variant, cluster)).decode() or None,
         IamInstanceProfile={"Name": order.resolved.instance_profile},
-        BlockDeviceMappings=[_disk(each) for each in spec.block_device_mappings or _default_disks(spec)]
-        or None,
+        BlockDeviceMappings=block_devices(spec) or None,
         NetworkInterfaces=_interfaces(order, variant, cluster),
         Monitoring={"Enabled": spec.detailed_monitoring},
-        MetadataOptions={
-            "HttpEndpoint": metadata.http_endpoint,
-            "HttpProtocolIpv6": metadata.http_protocol_ipv6,
-            "HttpPutResponseHopLimit": metadata.http_put_response_hop_limit,
-            "HttpTokens": metadata.http_tokens,
-            # The cluster's tag has a slash in its key, which the metadata service cannot serve.
-            "InstanceMetadataTags": "disabled",
-        },
+        MetadataOptions=metadata_options(spec),
         Placement=_present(
             Tenancy=order.label(names.TENANCY) or "default",
             GroupId=order.label(PLACEMENT_GROUP_ID) or None,
@@ -93,6 +84,22 @@ def template_data(order: Order, variant: Variant, cluster: Cluster, *, use_reser
         ],
         **(_reservation(order, variant) if use_reservations else {}),
     )
+
+
+def block_devices(spec: EC2NodeClassSpec) -> list[Record]:
+    return [_disk(mapping) for mapping in spec.block_device_mappings or _default_disks(spec)]
+
+
+def metadata_options(spec: EC2NodeClassSpec) -> Record:
+    metadata = spec.metadata_options
+    return {
+        "HttpEndpoint": metadata.http_endpoint,
+        "HttpProtocolIpv6": metadata.http_protocol_ipv6,
+        "HttpPutResponseHopLimit": metadata.http_put_response_hop_limit,
+        "HttpTokens": metadata.http_tokens,
+        # The cluster's tag has a slash in its key, which the metadata service cannot serve.
+        "InstanceMetadataTags": "disabled",
+    }
 
 
 def _present(**fields: object) -> Record:

@@ -1,13 +1,16 @@
-"""What cannot be had just now: offerings that failed, full subnets and reservations, shifted zones.
+"""What cannot be had just now: offerings that failed, full quotas, subnets and reservations, shifted zones.
 
 All of it is a cache of what EC2 would say again, so a restart may forget it.
 """
 
 import asyncio
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+from moksu.api import labels
 from moksu.api.nodeclass import Subnet
+from moksu.providers.aws.market.quotas import ExceededQuota, quota_name
 
 BLOCK_SECONDS = 180.0
 ANY = ""
@@ -29,13 +32,13 @@ def scope_of(placement_group_id: str, partition: str) -> str:
 class Availability:
     def __init__(self, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
-        self._timers: dict[Block | str, asyncio.TimerHandle] = {}
+        self._timers: dict[Block | ExceededQuota | str, asyncio.TimerHandle] = {}
         self._free_addresses: dict[str, int] = {}
         self._unused_reserved: dict[str, int] = {}
         self.shifted_zone_ids: frozenset[str] = frozenset()
         self.version = 0
 
-    def block(self, what: Block | str) -> None:
+    def block(self, what: Block | ExceededQuota | str) -> None:
         """A string is a subnet's or a reservation's id."""
         if earlier := self._timers.get(what):
             earlier.cancel()
@@ -51,6 +54,18 @@ class Availability:
             or (ANY, zone, ANY, scope) in blocks
             or (ANY, ANY, capacity_type, ANY) in blocks
         )
+
+    def quota_check(self) -> Callable[[str, int, str], bool]:
+        """Tells whether a type with so many vCPUs is over its quota for a capacity type, as things stand now."""
+        exceeded = sorted((what for what in self._timers if isinstance(what, ExceededQuota)), reverse=True)
+        least_refused = dict(exceeded)
+
+        def is_over_quota(instance_type: str, vcpus: int, capacity_type: str) -> bool:
+            if not least_refused or capacity_type == labels.RESERVED:
+                return False
+            return vcpus >= least_refused.get(quota_name(instance_type, capacity_type), math.inf)
+
+        return is_over_quota
 
     def usable_subnets(self, subnets: Iterable[Subnet]) -> dict[str, Subnet]:
         """By zone, the one with the most free addresses."""
@@ -86,7 +101,7 @@ class Availability:
             self.shifted_zone_ids = zone_ids
             self._changed()
 
-    def _unblock(self, what: Block | str) -> None:
+    def _unblock(self, what: Block | ExceededQuota | str) -> None:
         del self._timers[what]
         self._changed()
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -45,6 +46,11 @@ class Feed:
 
     async def wait_for_first_try(self) -> None:
         await self._loaded.wait()
+
+    def vcpus_of(self, type_name: str) -> int:
+        """A type that is not known counts as larger than any."""
+        record = self.inventory.records.get(type_name)
+        return int(record["VCpuInfo"]["DefaultVCpus"]) if record else sys.maxsize
 
     async def run(self) -> None:
         jobs = {"instancetype": (12 * _HOUR, self.refresh_types)}

@@ -10,7 +10,7 @@ from moksu.providers.aws import operations
 from moksu.providers.aws.catalog import ec2
 from moksu.providers.aws.catalog.bundled import estimated_prices
 from moksu.providers.aws.gateway import Gateway, Record, filters
-from moksu.providers.aws.market.prices import OnDemandPrices, SpotPrices
+from moksu.providers.aws.market.prices import OnDemandPrices, SpotPrices, from_dollars
 from moksu.providers.base import CloudError
 
 
@@ -45,7 +45,7 @@ class Inventory:
             ec2.instance_type(
                 record,
                 region,
-                self._offerings(record),
+                self._offerings(record, region),
                 memory_overhead=memory_overhead,
                 estimated_prices=estimated,
             )
@@ -53,22 +53,22 @@ class Inventory:
             if name in self.zones
         )
 
-    def _offerings(self, record: Record) -> list[Offering]:
+    def _offerings(self, record: Record, region: str) -> list[Offering]:
         name = record["InstanceType"]
         sold_as = record.get("SupportedUsageClasses", ())
         offerings = []
         for zone in self.zones[name]:
             for capacity_type in (labels.ON_DEMAND, labels.SPOT):
-                if capacity_type in sold_as and (price := self._price(name, zone, capacity_type)):
+                if capacity_type in sold_as and (price := self._price(name, region, zone, capacity_type)):
                     offerings.append(Offering(zone, capacity_type, price))
         return offerings
 
-    def _price(self, name: str, zone: str, capacity_type: str) -> float | None:
+    def _price(self, name: str, region: str, zone: str, capacity_type: str) -> float | None:
         if capacity_type == labels.ON_DEMAND and self.on_demand is not None:
             return self.on_demand.get(name)
         if capacity_type == labels.SPOT and self.spot is not None:
             return self.spot.get((name, zone))
-        return estimated_prices().get(name, {}).get(capacity_type)
+        return from_dollars(estimated_prices().get(name, {}).get(capacity_type, 0), region)
 
 
 async def fetch_types(gateway: Gateway) -> Inventory:

@@ -16,6 +16,19 @@ SpotPrices = dict[tuple[str, str], float]
 _TENANCY_BY_PRODUCT = {"Compute Instance": "Shared", "Compute Instance (bare metal)": "Dedicated"}
 
 
+_YUAN_A_DOLLAR = 7.0
+
+
+def currency(region: str) -> str:
+    """What AWS quotes the region's prices in, spot prices too."""
+    return "CNY" if region.startswith("cn-") else "USD"
+
+
+def from_dollars(amount: float, region: str) -> float:
+    """An estimate in the region's currency, so that it can stand beside AWS's prices."""
+    return amount * _YUAN_A_DOLLAR if currency(region) == "CNY" else amount
+
+
 def has_price_list(region: str) -> bool:
     return not region.startswith(("us-gov-", "us-iso"))
 
@@ -26,7 +39,7 @@ async def fetch_on_demand(gateway: Gateway) -> OnDemandPrices:
     for listing in listings:
         for text in listing:
             product = msgspec.json.decode(text)
-            if price := _hourly_price(product):
+            if price := _hourly_price(product, currency(gateway.region)):
                 prices[product["product"]["attributes"]["instanceType"]] = price
     if not prices:
         raise CloudError(f"the Price List API has no on-demand prices for {gateway.region}")
@@ -60,11 +73,10 @@ async def _products(gateway: Gateway, product_family: str, tenancy: str) -> list
     return await gateway.list_all(operations.GET_PRODUCTS, ServiceCode="AmazonEC2", Filters=terms)
 
 
-def _hourly_price(product: Record) -> float:
-    """Zero for a product that is listed but not sold. China's regions quote yuan."""
+def _hourly_price(product: Record, unit: str) -> float:
+    """Zero for a product that is listed but not sold."""
     for term in product.get("terms", {}).get("OnDemand", {}).values():
         for dimension in term["priceDimensions"].values():
-            by_currency = dimension["pricePerUnit"]
-            if price := float(by_currency.get("USD") or by_currency.get("CNY") or 0):
+            if price := float(dimension["pricePerUnit"].get(unit) or 0):
                 return price
     return 0.0

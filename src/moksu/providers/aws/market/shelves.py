@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from moksu.api import labels
 from moksu.api.nodeclass import Subnet
+from moksu.api.quantity import CPU
 from moksu.catalog.types import InstanceType, Offering
 from moksu.kube.store import Index
 from moksu.providers.aws import names
@@ -106,25 +107,27 @@ class Shelves:
 
     def _stock_taker(
         self, resolved: ResolvedClass, open_zones: dict[str, Subnet]
-    ) -> Callable[[str, Offering], _Stock]:
+    ) -> Callable[[InstanceType, Offering], _Stock]:
         availability = self._availability
+        is_over_quota = availability.quota_check()
         unused = {
             each.id: availability.unused(each.id) if each.state == ACTIVE else 0
             for each in resolved.reservations
         }
 
-        def stock(type_name: str, offering: Offering) -> _Stock:
-            own = offering.labels
+        def stock(instance_type: InstanceType, offering: Offering) -> _Stock:
+            name, own = instance_type.name, offering.labels
             scope = scope_of(own.get(PLACEMENT_GROUP_ID, ""), own.get(PARTITION, ""))
             remaining = unused.get(own.get(labels.RESERVATION_ID, ""))
-            blocked = availability.is_blocked(type_name, offering.zone, offering.capacity_type, scope)
+            blocked = availability.is_blocked(name, offering.zone, offering.capacity_type, scope)
+            blocked |= is_over_quota(name, instance_type.capacity[CPU] // 1000, offering.capacity_type)
             return offering.zone in open_zones and not blocked and remaining != 0, remaining
 
         return stock
 
 
-def _marked(instance_type: InstanceType, stock: Callable[[str, Offering], _Stock]) -> InstanceType:
-    levels = [stock(instance_type.name, offering) for offering in instance_type.offerings]
+def _marked(instance_type: InstanceType, stock: Callable[[InstanceType, Offering], _Stock]) -> InstanceType:
+    levels = [stock(instance_type, offering) for offering in instance_type.offerings]
     if levels == [(offering.available, offering.remaining) for offering in instance_type.offerings]:
         return instance_type
     offerings = tuple(
