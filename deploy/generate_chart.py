@@ -15,11 +15,20 @@ from moksu.api.settings import GROUPS
 from moksu.api.settings.core import FeatureGates
 from moksu.api.settings.fields import Setting, boolean, seconds, settings_of
 from moksu.manifests.writer import to_yaml
+from moksu.providers.declaration import Provider
+from moksu.providers.registry import installed_providers
 
 CHART = Path(__file__).parent / "chart"
+PROVIDERS = installed_providers()
 
 _NOTICE = "Written by `make chart`: do not edit."
-_ACRONYMS = {"ca": "CA", "dra": "DRA", "enis": "ENIs", "vpc": "VPC"}  # as Karpenter's chart spells them
+_ACRONYMS = {
+    "api": "API",
+    "ca": "CA",
+    "dra": "DRA",
+    "enis": "ENIs",
+    "vpc": "VPC",
+}  # as Karpenter's chart spells them
 _SET_ELSEWHERE = {
     "feature_gates",
     "health_probe_port",
@@ -72,10 +81,17 @@ _STRICTER = {
 def generated_files() -> dict[str, str]:
     """By path within the chart."""
     table = {name: {"variable": each.variable, "default": each.default} for name, each in _settings().items()}
-    yamls = {f"files/crds/{crd['metadata']['name']}.yaml": crd for crd in all_crds()}
+    crds = all_crds(*(provider.node_class.definition for provider in PROVIDERS))
+    yamls = {f"files/crds/{crd['metadata']['name']}.yaml": crd for crd in crds}
+    yamls["files/providers.yaml"] = {provider.name: _class_names(provider) for provider in PROVIDERS}
     yamls["files/settings.yaml"] = table
     files = {path: f"# {_NOTICE}\n{to_yaml([content])}" for path, content in yamls.items()}
     return files | {"values.schema.json": json.dumps(_values_schema(), indent=2) + "\n"}
+
+
+def _class_names(provider: Provider) -> Json:
+    resource = provider.node_class.resource
+    return {"group": resource.group, "kind": resource.kind, "plural": resource.plural}
 
 
 def _settings() -> dict[str, Setting]:
@@ -151,6 +167,7 @@ def _values_schema() -> Json:
     text_maps = ("additionalLabels", "additionalAnnotations", "podLabels", "podAnnotations", "nodeSelector")
     lists = ("additionalClusterRoleRules", "topologySpreadConstraints", "tolerations", "extraVolumes")
     values = _only(
+        provider={"enum": [provider.name for provider in PROVIDERS]},
         settings=_settings_schema(),
         logLevel={"enum": ["debug", "info", "warn", "error"]},
         logOutputPaths=_TEXTS,

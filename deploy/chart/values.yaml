@@ -1,6 +1,9 @@
 # Names follow Karpenter's chart wherever they apply, so its values carry over.
 # Required: settings.clusterName and controller.image.repository.
 
+# As `moksu run --provider`. Only its node class is installed, and granted.
+provider: aws
+
 # Any setting of `moksu run` in camel case: --hold-duration is holdDuration. values.schema.json lists them all.
 settings:
   clusterName: ""

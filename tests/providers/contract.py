@@ -5,28 +5,43 @@ Subclass `ProviderContract` as `Test…`, and supply a fixture `rig` with:
 - `provider`: running, with a ready class, and `node_class`: that class, typed;
 - `await rig.create(manifest)`: stores a NodeClaim and returns it, typed;
 - `await rig.restart()`: replaces `provider` with a new one that remembers nothing;
-- `await rig.sell_out(type_name)`: that type has no capacity from now on, anywhere.
+- `await rig.sell_out(type_name)`: that type has no capacity from now on, anywhere;
+- `api` and `clock`: the in-memory API server that holds the class, and its clock;
+- `factory`, `settings` and `catalog`: what `moksu run` would be given, and `await rig.stop()`.
 """
 
 import asyncio
+import dataclasses
+import random
+from contextlib import asynccontextmanager
 
 import pytest
 from msgspec.structs import replace
 
 from moksu.api import labels as keys
+from moksu.api.class_kinds import kind_of
+from moksu.api.model import to_json
+from moksu.api.nodeclaim import NodeClassReference
 from moksu.api.quantity import fits
+from moksu.api.resources import NODE_POOLS, NODES, PODS
+from moksu.controllers.manager import build_context, run_controllers
 from moksu.providers.base import CloudError, InsufficientCapacity
+from moksu.simulation.apiserver.transport import MemoryTransport
+from tests import builders
 from tests.builders import CLASS_REF, requirement
 from tests.e2e.harness import eventually
 
+ON_DEMAND = requirement(keys.CAPACITY_TYPE, "In", keys.ON_DEMAND)
 
-def claim_manifest(name, *requirements, requests=None, pool="default", **spec):
+
+def claim_manifest(name, *requirements, requests=None, pool="default", class_ref=CLASS_REF, **spec):
+    class_label = NodeClassReference(**class_ref).label
     return {
         "apiVersion": "karpenter.sh/v1",
         "kind": "NodeClaim",
-        "metadata": {"name": name, "labels": {keys.NODE_POOL: pool, keys.NODE_CLASS: CLASS_REF["name"]}},
+        "metadata": {"name": name, "labels": {keys.NODE_POOL: pool, class_label: class_ref["name"]}},
         "spec": {
-            "nodeClassRef": CLASS_REF,
+            "nodeClassRef": class_ref,
             "requirements": list(requirements),
             "resources": {"requests": requests or {"cpu": "100m"}},
             **spec,
@@ -62,13 +77,19 @@ def cheap_and_dear(rig):
     return cheap, next(each for each in dearer if each.allocatable["cpu"] > cheap.allocatable["cpu"])
 
 
+def class_ref(node_class):
+    return to_json(kind_of(node_class).reference(node_class.name))
+
+
 async def new_claim(rig, *types, name="claim", more=(), requests=None):
     names = [each.name for each in types or cheap_and_dear(rig)]
     wanted = [
         requirement(keys.INSTANCE_TYPE, "In", *names),
-        requirement(keys.CAPACITY_TYPE, "In", keys.ON_DEMAND),
+        ON_DEMAND,
     ]
-    return await rig.create(claim_manifest(name, *wanted, *more, requests=requests))
+    return await rig.create(
+        claim_manifest(name, *wanted, *more, requests=requests, class_ref=class_ref(rig.node_class))
+    )
 
 
 async def listed_ids(rig):
@@ -90,6 +111,35 @@ async def wait_until_gone(rig, instance):
             return False
 
     await eventually(is_gone, "the instance to go")
+
+
+@asynccontextmanager
+async def running_controllers(rig):
+    settings = dataclasses.replace(
+        rig.settings, core=dataclasses.replace(rig.settings.core, batch_idle_duration=0)
+    )
+    transport = MemoryTransport(rig.api, random.Random(0))
+    context = await build_context(transport, rig.clock, settings, rig.factory, catalog=rig.catalog)
+    async with asyncio.TaskGroup() as tasks:
+        running = tasks.create_task(run_controllers(context))
+        yield context.cache
+        running.cancel()
+
+
+def join_if_absent(api, claim):
+    """Plays kubelet, unless the provider's bed does, and the node controller, which lifts the not-ready taint."""
+    joined = [record.view for record in api.table(NODES).records.values()]
+    name = next((node.name for node in joined if node.provider_id == claim.provider_id), None)
+    if name is None:
+        name = "joined"
+        api.create(NODES, {"metadata": {"name": name}, "spec": {"providerID": claim.provider_id}})
+    status = {
+        "capacity": claim.status.capacity,
+        "allocatable": claim.status.allocatable,
+        "conditions": [{"type": "Ready", "status": "True"}],
+    }
+    api.patch(NODES, name, {"status": status}, "status")
+    api.patch(NODES, name, {"spec": {"taints": None}})
 
 
 class ProviderContract:
@@ -201,3 +251,28 @@ class ProviderContract:
         claim = await new_claim(rig)
 
         assert rig.provider.drift_reason(launched(claim, await rig.provider.launch(claim))) is None
+
+    async def test_the_real_controllers_bring_a_pod_to_a_node(self, rig):
+        cheap, _ = cheap_and_dear(rig)
+        await rig.stop()
+        reference = class_ref(rig.node_class)
+        pool = builders.pool(
+            requirements=[requirement(keys.INSTANCE_TYPE, "In", cheap.name), ON_DEMAND],
+            template={"nodeClassRef": reference},
+        )
+        rig.api.create(NODE_POOLS, pool)
+        pod = builders.pod("waiting", cpu="100m", memory="64Mi")
+        rig.api.create(PODS, pod)
+        rig.api.patch(PODS, "default/waiting", {"status": pod["status"]}, "status")
+
+        async with running_controllers(rig) as cache:
+            [claim] = await eventually(
+                lambda: [claim for claim in cache.claims.values() if claim.provider_id]
+            )
+            join_if_absent(rig.api, claim)
+            node_name = await eventually(lambda: cache.pods.get("default/waiting").node_name)
+            node = cache.nodes.get(node_name)
+
+        assert node.provider_id == claim.provider_id
+        assert node.labels[keys.INSTANCE_TYPE] == cheap.name
+        assert node.labels[NodeClassReference(**reference).label] == rig.node_class.name

@@ -17,6 +17,16 @@
 {{- end }}
 {{- end }}
 
+{{/* An upgrade with --reuse-values may bring no provider. */}}
+{{- define "moksu.provider" -}}
+{{- .Values.provider | default "aws" }}
+{{- end }}
+
+{{/* The group, kind and plural of the provider's node class, as YAML. */}}
+{{- define "moksu.class" -}}
+{{- get (.Files.Get "files/providers.yaml" | fromYaml) (include "moksu.provider" .) | toYaml }}
+{{- end }}
+
 {{- define "moksu.leaseNamespace" -}}
 {{- .Values.settings.leaderElectionNamespace | default .Release.Namespace }}
 {{- end }}

@@ -45,7 +45,7 @@ securityContext:
 {{/* The variables that carry `settings`, as a list. */}}
 {{- define "moksu.env" -}}
 {{- $settings := .Values.settings }}
-{{- $_ := required "settings.clusterName is required: the name of the EKS cluster" $settings.clusterName }}
+{{- $_ := required "settings.clusterName is required: the name of the cluster" $settings.clusterName }}
 {{- $gates := list }}
 {{- range $gate, $on := $settings.featureGates }}
 {{- $gates = append $gates (printf "%s=%t" (title $gate) $on) }}
@@ -55,8 +55,10 @@ securityContext:
 {{- $_ = set $env "LOG_ERROR_OUTPUT_PATHS" (join "," (.Values.logErrorOutputPaths | default list)) }}
 {{- $_ = set $env "METRICS_PORT" .Values.controller.metrics.port }}
 {{- $_ = set $env "HEALTH_PROBE_PORT" .Values.controller.healthProbe.port }}
+{{- if eq (include "moksu.provider" .) "aws" }}
 {{- $_ = set $env "AWS_REGION" $settings.region }}
 {{- $_ = set $env "AWS_DEFAULT_REGION" $settings.region }}
+{{- end }}
 {{- $known := .Files.Get "files/settings.yaml" | fromYaml }}
 {{- range $name, $setting := $known }}
 {{- if hasKey $settings $name }}{{ $_ = set $env $setting.variable (get $settings $name) }}{{ end }}

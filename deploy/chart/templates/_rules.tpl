@@ -1,10 +1,11 @@
 {{/* All that the planner looks at. No Secret or ConfigMap is among it. */}}
 {{- define "moksu.readRules" -}}
+{{- $class := include "moksu.class" . | fromYaml -}}
 - apiGroups: [karpenter.sh]
   resources: [nodepools, nodeclaims, nodeoverlays]
   verbs: [get, list, watch]
-- apiGroups: [karpenter.k8s.aws]
-  resources: [ec2nodeclasses]
+- apiGroups: [{{ $class.group }}]
+  resources: [{{ $class.plural }}]
   verbs: [get, list, watch]
 - apiGroups: [autoscaling.x-k8s.io]
   resources: [capacitybuffers]
@@ -30,6 +31,7 @@
 {{- end }}
 
 {{- define "moksu.writeRules" -}}
+{{- $class := include "moksu.class" . | fromYaml -}}
 - apiGroups: [karpenter.sh]
   resources: [nodeclaims]
   verbs: [create, patch, delete]
@@ -40,8 +42,8 @@
 - apiGroups: [karpenter.sh]
   resources: [nodepools/finalizers, nodeclaims/finalizers]
   verbs: [update]
-- apiGroups: [karpenter.k8s.aws]
-  resources: [ec2nodeclasses, ec2nodeclasses/status]
+- apiGroups: [{{ $class.group }}]
+  resources: [{{ $class.plural }}, {{ $class.plural }}/status]
   verbs: [patch]
 - apiGroups: [autoscaling.x-k8s.io]
   resources: [capacitybuffers/status]
@@ -58,6 +60,7 @@
 {{- end }}
 
 {{- define "moksu.controllerRules" -}}
+{{- $class := include "moksu.class" . | fromYaml -}}
 {{ include "moksu.readRules" . }}
 {{- if not .Values.settings.dryRun }}
 {{ include "moksu.writeRules" . }}
@@ -80,8 +83,8 @@
   resources: [nodepools]
   resourceNames: [general-purpose, system]
   verbs: [delete]
-- apiGroups: [karpenter.k8s.aws]
-  resources: [ec2nodeclasses]
+- apiGroups: [{{ $class.group }}]
+  resources: [{{ $class.plural }}]
   verbs: [create]
 {{- end }}
 {{- with .Values.additionalClusterRoleRules }}

@@ -1,7 +1,12 @@
 {{- /* These are templates, since Helm never upgrades what is in crds/. Deleting one would delete every node. */}}
 {{- if .Values.crds.install }}
 {{- $release := printf "%s/%s" .Release.Namespace .Release.Name }}
+{{- $others := list }}
+{{- range $name, $class := .Files.Get "files/providers.yaml" | fromYaml }}
+{{- if ne $name (include "moksu.provider" $) }}{{ $others = append $others (printf "files/crds/%s.%s.yaml" $class.plural $class.group) }}{{ end }}
+{{- end }}
 {{- range $path, $_ := .Files.Glob "files/crds/*.yaml" }}
+{{- if has $path $others }}{{ continue }}{{ end }}
 {{- $crd := $.Files.Get $path | fromYaml }}
 {{- $present := lookup $crd.apiVersion $crd.kind "" $crd.metadata.name }}
 {{- $marks := dig "metadata" "annotations" dict $present }}

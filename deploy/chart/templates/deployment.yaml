@@ -42,7 +42,7 @@ spec:
       {{- end }}
       containers:
         - name: {{ .Values.controller.containerName }}
-          args: [run, --provider=aws]
+          args: [run, --provider={{ include "moksu.provider" . }}]
           {{- include "moksu.container" . | nindent 10 }}
           env:
             {{- include "moksu.env" . | nindent 12 }}

@@ -1,12 +1,13 @@
 {{- define "moksu.teardownRules" -}}
+{{- $class := include "moksu.class" . | fromYaml -}}
 - apiGroups: [karpenter.sh]
   resources: [nodepools]
   verbs: [list, delete]
 - apiGroups: [karpenter.sh]
   resources: [nodeclaims]
   verbs: [get, list, patch, delete]
-- apiGroups: [karpenter.k8s.aws]
-  resources: [ec2nodeclasses]
+- apiGroups: [{{ $class.group }}]
+  resources: [{{ $class.plural }}]
   verbs: [list, delete]
 {{- end }}
 
@@ -35,6 +36,7 @@ kind: ConfigMap
 {{- $hook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $first := merge (dict "account" $account "annotations" (merge (dict "helm.sh/hook-weight" "-1") $hook)) $teardown }}
 {{- $command := list "moksu" "teardown" "--yes" (print "--grace-period=" .Values.uninstall.gracePeriod) (print "--lease=" $namespace "/" (include "moksu.leaseName" .)) }}
+{{- with ne (include "moksu.provider" .) "aws" }}{{ $command = append $command (print "--provider=" $.Values.provider) }}{{ end }}
 ---
 apiVersion: v1
 kind: ServiceAccount

@@ -19,6 +19,7 @@ _STYLES = {"ok": "green", "skipped": "dim", "warning": "yellow", "failed": "bold
 
 def command(
     *,
+    provider: str | None = None,
     cluster_name: str | None = None,
     interruption_queue: str | None = None,
     region: str | None = None,
@@ -32,6 +33,8 @@ def command(
 
     Parameters
     ----------
+    provider
+        By default: that of the chart's Deployment, else the one that most pools name.
     cluster_name
         The EKS cluster. Without one, AWS is not checked.
     interruption_queue
@@ -43,7 +46,7 @@ def command(
     """
     given = {"cluster_name": cluster_name, "interruption_queue": interruption_queue}
     flags = {name: value for name, value in given.items() if value is not None}
-    findings = asyncio.run(_examine(kubeconfig, context, flags, region or ""))
+    findings = asyncio.run(_examine(kubeconfig, context, flags, region or "", provider or ""))
     if output == "json":
         print(json.dumps({"checks": [{"check": name, **asdict(each)} for name, each in findings]}, indent=2))
     else:
@@ -52,11 +55,13 @@ def command(
 
 
 async def _examine(
-    kubeconfig: Path | None, context: str | None, flags: dict[str, str], region: str
+    kubeconfig: Path | None, context: str | None, flags: dict[str, str], region: str, provider: str
 ) -> list[tuple[str, Finding]]:
     transport = await connect(kubeconfig, context)
     try:
-        return [each async for each in examine(await find_subject(Client(transport), flags, region))]
+        return [
+            each async for each in examine(await find_subject(Client(transport), flags, region, provider))
+        ]
     finally:
         await transport.close()
 

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from moksu.api.class_kinds import NodeClassKind
 from moksu.api.errors import InputError
 from moksu.api.settings.fields import seconds
 from moksu.cli.options import Context
@@ -14,11 +15,13 @@ from moksu.installation.teardown import find_remains, tear_down
 from moksu.kube.client import Client
 from moksu.kube.clock import SystemClock
 from moksu.kube.http import connect
+from moksu.providers.registry import load_provider
 
 
 def command(
     *,
     yes: Annotated[bool, Parameter(negative=())] = False,
+    provider: str = "aws",
     grace_period: str = "5m",
     timeout: str = "15m",
     lease: str = "kube-system/karpenter-leader-election",
@@ -31,6 +34,8 @@ def command(
     ----------
     yes
         Go ahead. Without it, only say what would be removed.
+    provider
+        Whose node classes and pools go. Those of other providers stay.
     grace_period
         How long disruption budgets and do-not-disrupt may hold a node up.
     timeout
@@ -46,20 +51,33 @@ def command(
         _duration("--grace-period", grace_period),
         _duration("--timeout", timeout),
     )
-    return asyncio.run(_run(kubeconfig, context, yes, lease, grace_seconds, timeout_seconds))
+    kind = load_provider(provider).node_class
+    return asyncio.run(_run(kubeconfig, context, yes, kind, lease, grace_seconds, timeout_seconds))
 
 
 async def _run(
-    kubeconfig: Path | None, context: str | None, yes: bool, lease: str, grace_seconds: float, timeout: float
+    kubeconfig: Path | None,
+    context: str | None,
+    yes: bool,
+    kind: NodeClassKind,
+    lease: str,
+    grace_seconds: float,
+    timeout: float,
 ) -> int:
     transport = await connect(kubeconfig, context)
     try:
         client = Client(transport)
         if not yes:
-            print(f"With --yes, this removes from {transport.server} {await find_remains(client)}.")
+            print(f"With --yes, this removes from {transport.server} {await find_remains(client, kind)}.")
             return 0
         remains = await tear_down(
-            client, SystemClock(), lease=lease, grace_seconds=grace_seconds, timeout=timeout, say=_say
+            client,
+            SystemClock(),
+            lease=lease,
+            grace_seconds=grace_seconds,
+            timeout=timeout,
+            say=_say,
+            kind=kind,
         )
     finally:
         await transport.close()

@@ -7,14 +7,14 @@ that comes back meanwhile goes too. Classes go last: nodes need their instance p
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from moksu.api.class_kinds import DEFAULT_KIND, NodeClassKind
 from moksu.api.errors import MoksuError
 from moksu.api.meta import Object
 from moksu.api.nodeclaim import NodeClaim
-from moksu.api.nodeclass import EC2NodeClass
 from moksu.api.nodepool import NodePool
-from moksu.api.resources import CONFIG_MAPS, LEASES, NODE_CLAIMS, NODE_CLASSES, NODE_POOLS, Resource
+from moksu.api.resources import CONFIG_MAPS, LEASES, NODE_CLAIMS, NODE_POOLS, Resource
 from moksu.controllers import auto
 from moksu.kube.claim_deletion import stamp_deadline
 from moksu.kube.client import Client
@@ -31,7 +31,7 @@ _ROUND_SECONDS = 1.0
 class Remains:
     pools: Sequence[NodePool]
     claims: Sequence[NodeClaim]
-    classes: Sequence[EC2NodeClass]
+    classes: Sequence[Any]
 
     def __bool__(self) -> bool:
         return bool(self.pools or self.claims or self.classes)
@@ -40,13 +40,13 @@ class Remains:
         return f"pools: {len(self.pools)}, nodes: {len(self.claims)}, node classes: {len(self.classes)}"
 
 
-async def find_remains(client: Client) -> Remains:
+async def find_remains(client: Client, kind: NodeClassKind = DEFAULT_KIND) -> Remains:
     """Pools and claims of another kind of node class belong to another controller, and are left out."""
     pools, claims = await _listed(client, NODE_POOLS), await _listed(client, NODE_CLAIMS)
     return Remains(
-        [each for each in pools if each.spec.template.spec.node_class_ref.group == NODE_CLASSES.group],
-        [each for each in claims if each.spec.node_class_ref.group == NODE_CLASSES.group],
-        await _listed(client, NODE_CLASSES),
+        [each for each in pools if kind.matches(each.spec.template.spec.node_class_ref)],
+        [each for each in claims if kind.matches(each.spec.node_class_ref)],
+        await _listed(client, kind.resource),
     )
 
 
@@ -58,14 +58,15 @@ async def tear_down(
     grace_seconds: float,
     timeout: float,
     say: Callable[[str], None],
+    kind: NodeClassKind = DEFAULT_KIND,
 ) -> Remains:
     """Returns what is still there when the time is up. `lease` is `namespace/name`."""
-    remains = await find_remains(client)
+    remains = await find_remains(client, kind)
     if remains:
         await _check_leader(client, lease, say)
     await _pause_auto_mode(client, lease.partition("/")[0], remains, say)
     started, said = clock.now(), ""
-    while (remains := await find_remains(client)) and clock.now() < started + timeout:
+    while (remains := await find_remains(client, kind)) and clock.now() < started + timeout:
         if str(remains) != said:
             say(f"Removing {(said := str(remains))}")
         await _remove(client, remains, started + grace_seconds)

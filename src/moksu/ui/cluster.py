@@ -23,6 +23,7 @@ from moksu.kube.errors import Forbidden, KubeError
 from moksu.kube.reflector import Reflector
 from moksu.kube.transport import Transport
 from moksu.planning.snapshot import FIELDS, Snapshot
+from moksu.ui.node_classes import WatchedClasses
 from moksu.ui.prices import Prices, region_named_by, work_out_prices
 from moksu.ui.timeline import is_of_interest
 from moksu.ui.worker import Worker
@@ -42,7 +43,9 @@ class _UsageList(Model):
 
 
 def planned_resources(settings: Settings) -> list[Resource[Any]]:
-    return [each for each in watched_resources(settings) if each is not resources.VOLUME_ATTACHMENTS]
+    """But for the node classes, whose kind the pools decide."""
+    apart = (resources.VOLUME_ATTACHMENTS, resources.NODE_CLASSES)
+    return [resource for resource in watched_resources(settings) if resource not in apart]
 
 
 class WatchedCluster:
@@ -61,6 +64,7 @@ class WatchedCluster:
         kinds = planned_resources(settings)
         # A cluster of Cluster Autoscaler's serves none of Karpenter's kinds.
         self._cache = Cache(self._client, kinds, optional=kinds)
+        self._classes = WatchedClasses(self._client, self._cache.pools, self._changed)
         self._events: Reflector[Event] = Reflector(self._client, resources.EVENTS, keep=is_of_interest)
         self.events = self._events.store
         self._catalog = catalog
@@ -73,17 +77,17 @@ class WatchedCluster:
     @property
     def complete(self) -> bool:
         """Whether every kind that a plan depends on has been read."""
-        return self._cache.synced
+        return self._cache.synced and self._classes.synced
 
     @property
     def showable(self) -> bool:
         """Nodes and pods are worth showing even to an account that may read nothing else."""
         listed = bool(self._cache.nodes.version and self._cache.pods.version)
-        return self.complete or (listed and bool(self._cache.errors))
+        return self.complete or (listed and bool(self._cache.errors or self._classes.errors))
 
     @property
     def forbidden(self) -> list[str]:
-        errors = {**self._cache.errors, resources.EVENTS.kind: self._events.error}
+        errors = {**self._cache.errors, **self._classes.errors, resources.EVENTS.kind: self._events.error}
         return [kind for kind, error in errors.items() if isinstance(error, Forbidden)]
 
     @property
@@ -93,6 +97,7 @@ class WatchedCluster:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._cache.run())
+            tasks.create_task(self._classes.run())
             tasks.create_task(self._events.run())
 
     async def snapshot(self) -> Snapshot:
@@ -100,6 +105,7 @@ class WatchedCluster:
         await self._reprice()
         if self._snapshot is None:
             stores: dict[str, Any] = {name: self._cache.store(kind).frozen() for kind, name in FIELDS.items()}
+            stores["node_classes"] = self._classes.frozen()
             self._snapshot = Snapshot(
                 instance_types=self.prices.offer.instance_types,
                 pool_problems=self.prices.offer.pool_problems,
@@ -133,7 +139,7 @@ class WatchedCluster:
         """The planner remembers what it has worked out about instance types for as long as they are the same."""
         cache = self._cache
         pools = list(cache.pools.values())
-        others = [*cache.node_classes.values(), *self.overlays]
+        others = [*self._classes.values(), *self.overlays]
         places = [*islice(cache.nodes.values(), _NODES_FOR_REGION), *pools, *others]
         catalog = self._catalog or region_named_by(places)
         # A pool's status changes with every node, and has no bearing on prices.

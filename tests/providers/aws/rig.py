@@ -59,6 +59,8 @@ class _RefusingTransport(MemoryTransport):
 
 
 class Rig:
+    factory = staticmethod(create)
+
     def __init__(self, bed):
         self.bed = bed
         self.clock = SkippingClock()
@@ -72,8 +74,8 @@ class Rig:
 
     async def start(self, node_class=None, *, catalog=None, **flags):
         """Returns once the class has been resolved, for better or worse."""
-        self._settings = parse_settings({"cluster_name": self.bed.cluster_name, **flags})
-        self._catalog = catalog
+        self.settings = parse_settings({"cluster_name": self.bed.cluster_name, **flags})
+        self.catalog = catalog
         if await self.client.get(NODE_CLASSES, "default") is None:
             await self.client.create(NODE_CLASSES, node_class or self.bed.node_class())
         await self.restart()
@@ -87,8 +89,8 @@ class Rig:
             cache=self.cache,
             clock=self.clock,
             events=EventRecorder(client, self.clock),
-            settings=self._settings,
-            catalog=self._catalog,
+            settings=self.settings,
+            catalog=self.catalog,
             may_write=lambda: self.may_write,
             offerings_changed=self._count_replan,
         )

@@ -28,14 +28,16 @@ CATALOG = builders.catalog(builders.S, builders.M, builders.L, SPOT, GPU)
 
 
 class Rig:
+    factory = staticmethod(create)
+
     def __init__(self, catalog, flags):
         self.clock = LoopClock(START)
         self.api = ApiServer(self.clock, random.Random(0))
         self.transport = MemoryTransport(self.api, random.Random(0))
         self.client = Client(self.transport)
         self.replans = 0
-        self._catalog = catalog
-        self._settings = parse_settings(flags)
+        self.catalog = catalog
+        self.settings = parse_settings(flags)
         self._tasks = []
 
     @property
@@ -60,8 +62,8 @@ class Rig:
             cache=self.cache,
             clock=self.clock,
             events=EventRecorder(client, self.clock),
-            settings=self._settings,
-            catalog=self._catalog,
+            settings=self.settings,
+            catalog=self.catalog,
             offerings_changed=self._count_replan,
         )
         self.provider = await create(context)

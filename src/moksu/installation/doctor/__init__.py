@@ -6,6 +6,7 @@ from something, so a check that cannot look is skipped, never passed, and never 
 
 from collections.abc import AsyncIterator
 
+from moksu.api.class_kinds.ec2 import EC2
 from moksu.api.errors import InputError, MoksuError
 from moksu.installation.doctor import account_checks, cluster_checks, permission_checks
 from moksu.installation.doctor.subject import Subject
@@ -28,7 +29,7 @@ _AWS_CHECKS = {
     "queue": account_checks.queue,
     "spot": account_checks.spot_role,
 }
-_AS_ADMINISTRATOR = "run `moksu doctor` with an administrator's kubeconfig and AWS credentials"
+_AS_ADMINISTRATOR = "run `moksu doctor` with an administrator's kubeconfig and cloud credentials"
 
 
 async def examine(subject: Subject) -> AsyncIterator[tuple[str, Finding]]:
@@ -36,6 +37,11 @@ async def examine(subject: Subject) -> AsyncIterator[tuple[str, Finding]]:
     for name, check in _CLUSTER_CHECKS.items():
         async for finding in _guarded(check(subject)):
             yield name, finding
+    for name, declared in subject.provider.checks.items():
+        async for finding in _guarded(declared(subject)):
+            yield name, finding
+    if subject.provider.node_class is not EC2:
+        return
     account = await _reach_account(subject)
     if isinstance(account, Finding):
         yield "aws", account

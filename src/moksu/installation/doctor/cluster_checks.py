@@ -25,7 +25,6 @@ from moksu.providers.findings import Finding, failed, ok, warning
 _CUSTOM = (
     resources.NODE_POOLS,
     resources.NODE_CLAIMS,
-    resources.NODE_CLASSES,
     resources.NODE_OVERLAYS,
     resources.CAPACITY_BUFFERS,
 )
@@ -36,7 +35,8 @@ _REVIEWS_AT_ONCE = 4  # each one in flight costs a connection and its handshake
 
 
 async def crds(subject: Subject) -> AsyncIterator[Finding]:
-    needed = [each for each in watched_resources(subject.settings) if each in _CUSTOM]
+    classes = subject.provider.node_class.resource
+    needed = [each for each in watched_resources(subject.settings, classes) if each in (*_CUSTOM, classes)]
     missing = [each for each in needed if not await _is_served(subject.client, each)]
     for each in missing:
         yield failed(
@@ -92,7 +92,7 @@ async def rbac(subject: Subject) -> AsyncIterator[Finding]:
     deployment = subject.controller
     user = f"system:serviceaccount:{deployment.namespace}:{deployment.account}" if deployment else ""
     other = "" if user == await _own_name(subject.client) else user
-    rights = needed_rights(subject.settings, subject.lease_namespace)
+    rights = needed_rights(subject.settings, subject.lease_namespace, subject.provider)
     allowed: list[bool] = []
     for start in range(0, len(rights), _REVIEWS_AT_ONCE):
         batch = rights[start : start + _REVIEWS_AT_ONCE]
@@ -124,7 +124,8 @@ async def pools(subject: Subject) -> AsyncIterator[Finding]:
                 "the controller's log says what it could not discover; usually, set settings.autoNodeRole",
             )
     if not objects.pools:
-        yield warning("there is no NodePool, so no node is launched", "apply one, or set settings.auto=true")
+        fix = "apply one, or set settings.auto=true" if subject.provider.auto_mode else "apply one"
+        yield warning("there is no NodePool, so no node is launched", fix)
     everything: list[Object] = [*objects.classes, *objects.pools]
     unready = [each for each in everything if not each.is_true("Ready")]
     for each in unready:

@@ -1,16 +1,22 @@
 """The installation under examination: its Deployment, the settings that it runs with, and its objects."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from moksu.api.errors import InputError
 from moksu.api.model import Json
-from moksu.api.resources import DEPLOYMENTS
+from moksu.api.nodepool import NodePool
+from moksu.api.resources import DEPLOYMENTS, NODE_POOLS
 from moksu.api.settings import Settings, parse_settings
 from moksu.installation.teardown import Remains, find_remains
 from moksu.kube.client import Client
+from moksu.kube.errors import NotFound
 from moksu.kube.location import own_namespace
+from moksu.providers.declaration import Provider
+from moksu.providers.registry import DEFAULT_PROVIDER, installed_providers, load_provider, provider_for
 
 _CHART_LABELS = {"app.kubernetes.io/part-of": "moksu", "app.kubernetes.io/component": "controller"}
 
@@ -50,6 +56,12 @@ class Workload:
         return bool(_CHART_LABELS.items() <= self.manifest["metadata"].get("labels", {}).items())
 
     @property
+    def provider_name(self) -> str:
+        arguments = " ".join(self.pod["containers"][0].get("args", ()))
+        named = re.search(r"--provider[= ](\S+)", arguments)
+        return named[1] if named else ""
+
+    @property
     def variables(self) -> dict[str, str]:
         """Those with a value in the manifest itself."""
         declared = self.pod["containers"][0].get("env", ())
@@ -65,6 +77,12 @@ class Subject:
     settings: Settings
     region: str
     objects: Remains
+    provider: Provider = DEFAULT_PROVIDER
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def node_classes(self) -> Sequence[Any]:
+        return self.objects.classes
 
     @property
     def lease_namespace(self) -> str:
@@ -84,12 +102,19 @@ class Subject:
         return f"kubectl -n {namespace} exec deploy/{name} -- moksu doctor"
 
 
-async def find_subject(client: Client, flags: Mapping[str, str], region: str) -> Subject:
+async def find_subject(
+    client: Client, flags: Mapping[str, str], region: str, provider_name: str = ""
+) -> Subject:
     """Flags outrank the Deployment's variables, which outrank this process's."""
     deployments = [Workload(each) for each in await client.list_raw(DEPLOYMENTS)]
     ours = sorted((each for each in deployments if each.is_moksu), key=lambda each: -each.replicas)
     controller = ours[0] if ours else None
     variables = {**os.environ, **(controller.variables if controller else {})}
+    installed_providers()  # their settings can be read only once they are declared
+    if name := provider_name or (controller and controller.provider_name):
+        provider = load_provider(name)
+    else:
+        provider = provider_for(await _pools(client))
     try:
         settings = parse_settings(flags, variables)
     except InputError as error:
@@ -100,5 +125,14 @@ async def find_subject(client: Client, flags: Mapping[str, str], region: str) ->
         controller=controller,
         settings=settings,
         region=region or variables.get("AWS_REGION", ""),
-        objects=await find_remains(client),
+        objects=await find_remains(client, provider.node_class),
+        provider=provider,
+        variables=variables,
     )
+
+
+async def _pools(client: Client) -> list[NodePool]:
+    try:
+        return await client.list(NODE_POOLS)
+    except NotFound:
+        return []

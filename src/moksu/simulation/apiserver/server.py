@@ -71,12 +71,16 @@ class ApiServer:
         for name, value in _SYSTEM_PRIORITIES.items():
             self.create(PRIORITY_CLASSES, {"metadata": {"name": name}, "value": value})
 
+    def serve(self, resource: Resource[Any]) -> None:
+        """As if its CRD had been installed."""
+        self.tables.setdefault((resource.api_version, resource.plural), Table(resource))
+
     def table(self, resource: Resource[T]) -> Table[T]:
         return self.tables[resource.api_version, resource.plural]
 
     def table_of_kind(self, api_version: str, kind: str) -> Table[Any] | None:
         if resource := resources.resource_for(api_version, kind):
-            return self.table(resource)
+            return self.tables.get((resource.api_version, resource.plural))
         return next((self.table(each) for each in _UNTYPED if each.kind == kind), None)
 
     def timestamp(self, delay: float = 0) -> str:

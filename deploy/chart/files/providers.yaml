@@ -1,0 +1,5 @@
+# Written by `make chart`: do not edit.
+aws:
+  group: karpenter.k8s.aws
+  kind: EC2NodeClass
+  plural: ec2nodeclasses
