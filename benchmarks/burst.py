@@ -8,6 +8,7 @@ import asyncio
 import sys
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 from benchmarks import cases, flags
 from benchmarks.busy.playing import Apply, until_ready
@@ -19,6 +20,8 @@ from benchmarks.report import Report, ratio
 
 _DEFAULT_CASES = {"jobs-2k-wide", "batch-2k-wide"}
 _ARRIVAL_SECONDS = 60
+# With quick boots, the first nodes may be consolidated while pods still arrive.
+_BOOT_SECONDS = (0, 30)
 _QUIET_SECONDS = 1800
 _LONGEST_SECONDS = 4 * 3600
 _MAX_RATIO = 1.07
@@ -62,14 +65,21 @@ def main() -> int:
         *("Evicted in all", "Launches", "$/h at rest", "÷ best known"),
     )
     with cases.selected(arguments, lambda case: case.name in _DEFAULT_CASES) as (chosen, catalog):
-        for case in chosen:
+        for case, boot in product(chosen, _BOOT_SECONDS):
             best = case.targets.get("bestKnown") or ideal_costs([case], catalog)[0]
-            ran, rest = on_virtual_time(partial(play, case), case, catalog, settings, seed=arguments.seed)
+            ran, rest = on_virtual_time(
+                partial(play, case), case, catalog, settings, seed=arguments.seed, boot_seconds=boot
+            )
             checks = {
                 "pods were evicted before all had run": ran.evictions,
                 f"costs over {_MAX_RATIO} × the best known": rest.hourly_cost > _MAX_RATIO * best,
             }
-            cells = [case.name, f"{ran.seconds:.0f}", str(ran.evictions), ratio(ran.hourly_cost, best)]
+            cells = [
+                f"{case.name}, {boot} s boots",
+                f"{ran.seconds:.0f}",
+                str(ran.evictions),
+                ratio(ran.hourly_cost, best),
+            ]
             cells += [f"{rest.seconds:.0f}", str(rest.evictions), str(rest.launches)]
             cells += [f"{rest.hourly_cost:.2f}", ratio(rest.hourly_cost, best)]
             report.add(cells, [message for message, failed in checks.items() if failed])

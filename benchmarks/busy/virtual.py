@@ -25,6 +25,7 @@ def on_virtual_time(
     settings: Settings,
     *,
     seed: int = 0,
+    boot_seconds: float = BOOT_SECONDS,
     log: Path | None = None,
 ) -> R:
     """The story starts with the case's pools applied. `log` gets the controller's last lines."""
@@ -34,7 +35,7 @@ def on_virtual_time(
             cluster.apply(manifests)
             await cluster.advance(0)
 
-        cluster.cloud.boot_delay = BOOT_SECONDS
+        cluster.cloud.boot_delay = boot_seconds
         cluster.apply(NODE_CLASS, case.of_kind("NodePool"))
         gc.freeze()
         try:

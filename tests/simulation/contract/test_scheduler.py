@@ -85,3 +85,29 @@ async def test_a_host_port_is_taken_once(api):
     manifest["spec"]["template"]["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
     await api.add(manifest)
     assert homes(await api.placed(2)) == {"a": 1, "pending": 1}
+
+
+@on_both
+async def test_a_prefer_no_schedule_taint_outweighs_room_and_spreading_until_the_others_are_full(api):
+    await api.add_node("leaving", "64", taints=[{"key": "leaving", "effect": "PreferNoSchedule"}])
+    await api.add_node("staying", "8")
+    await api.add(build.deployment("web", 10))
+    assert homes(await api.placed(10)) == {"staying": 8, "leaving": 2}
+
+
+@on_both
+async def test_balance_between_cpu_and_memory_can_outweigh_room(api):
+    for name, cpu, memory in (("even", "1500m", "6Gi"), ("lopsided", "100m", "9Gi")):
+        await api.add_node(name)
+        await api.add(build.pod(name, cpu, memory, nodeName=name))
+    await api.add(build.pod("new", "100m", labels={"app": "new"}))
+    assert homes(await api.placed(1, labels="app=new")) == {"even": 1}
+
+
+@on_both
+async def test_pods_that_request_nothing_still_make_a_node_less_attractive(api):
+    for name in "ab":
+        await api.add_node(name, "1")
+    for index in range(6):
+        await api.add(build.pod(f"idle-{index}") | {"spec": {"containers": [{"name": "c", "image": "x"}]}})
+    assert homes(await api.placed(6)) == {"a": 3, "b": 3}

@@ -94,6 +94,44 @@ async def test_a_rollout_waits_for_new_pods_to_be_ready(api):
 
 
 @on_both
+async def test_a_deletion_cost_must_be_a_32_bit_integer(api):
+    pod = await api.add(build.pod("one"))
+    for cost, status in (("-2147483648", None), ("2147483648", 422), ("+1", 422), ("low", 422)):
+        patch = {"metadata": {"annotations": {"controller.kubernetes.io/pod-deletion-cost": cost}}}
+        assert await status_of(api.patch(PODS, pod.key, patch)) == status
+
+
+@on_both
+async def test_a_rollout_removes_old_pods_where_old_and_new_together_are_most_crowded(api):
+    strategy = {"rollingUpdate": {"maxSurge": 2, "maxUnavailable": 0}}
+    for name, replicas in (("a", 3), ("b", 5)):
+        await api.add_node(name, "3" if name == "a" else "8")
+        if name == "a":
+            await api.add(build.deployment("web", replicas))
+        await api.patch(DEPLOYMENTS, "default/web", {"spec": {"replicas": replicas, "strategy": strategy}})
+        await api.start(*await api.placed(replicas))
+    await api.until(DEPLOYMENTS, lambda found: found[0].status.available_replicas == 5)
+    await api.patch(
+        DEPLOYMENTS, "default/web", {"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}}
+    )
+    first, _ = await api.placed(2, labels="version=2")
+    await api.start(first)
+    assert sorted(pod.node_name for pod in await api.placed(4, labels="!version")) == ["a", "a", "a", "b"]
+
+
+@on_both
+async def test_scaling_in_the_middle_of_a_rollout_keeps_its_proportions(api):
+    await running_deployment(api, 4)
+    await api.patch(
+        DEPLOYMENTS, "default/web", {"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}}
+    )
+    await api.until(REPLICA_SETS, lambda sets: sorted(each.spec.replicas for each in sets) == [2, 3])
+    await api.patch(DEPLOYMENTS, "default/web", {"spec": {"replicas": 12}})
+    await api.placed(9, labels="!version")
+    await api.placed(6, labels="version=2")
+
+
+@on_both
 async def test_a_stateful_set_waits_for_a_namesake_to_go(api):
     await api.add_node("a")
     await api.add(build.deployment("db", 2) | {"kind": "StatefulSet"})

@@ -13,11 +13,13 @@ from moksu.simulation.apiserver.refusals import invalid
 
 NOT_READY = "node.kubernetes.io/not-ready"
 UNREACHABLE = "node.kubernetes.io/unreachable"
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _KEY = re.compile(rf"({_NAME.pattern}/)?{_WORD}")
 _VALUE = re.compile(f"({_WORD})?")
+_INTEGER = re.compile(r"0|[1-9][0-9]*|-[0-9]+")
 _MAX_NAME = 253
 _MAX_ANNOTATION_BYTES = 256 * 1024
 _DEFAULT_TOLERATION_SECONDS = 300
@@ -113,6 +115,9 @@ def _problems(kind: str, old: Json | None, new: Json) -> Iterator[str]:
         )
         if sum(len(key) + len(value) for key, value in annotations.items()) > _MAX_ANNOTATION_BYTES:
             yield "metadata.annotations: too long"
+        cost = annotations.get(DELETION_COST, "0")
+        if kind == "Pod" and not (_INTEGER.fullmatch(cost) and -(2**31) <= int(cost) < 2**31):
+            yield f"metadata.annotations[{DELETION_COST}]: must be a 32bit integer"
     if sum(bool(owner.get("controller")) for owner in metadata.get("ownerReferences", ())) > 1:
         yield "metadata.ownerReferences: only one may be the controller"
     if "deletionTimestamp" in before and set(metadata.get("finalizers", ())) - set(

@@ -6,14 +6,16 @@ from dataclasses import dataclass, field
 
 from moksu.api.core import Node
 from moksu.api.pod import Pod
-from moksu.api.podspec import PodAffinityTerm
-from moksu.api.quantity import Resources
+from moksu.api.podspec import Container, PodAffinityTerm
+from moksu.api.quantity import CPU, MEMORY, Resources
 from moksu.api.requirements import LabelSelector
 from moksu.api.resources import NAMESPACES, NODES, PODS
 from moksu.simulation.apiserver.server import ApiServer
 from moksu.simulation.apiserver.storage import Record
 
 Likeness = tuple[str, tuple[tuple[str, str], ...], str]
+
+_ASSUMED_REQUESTS = {CPU: 100, MEMORY: 200 * 2**20}
 
 
 def likeness(pod: Pod) -> Likeness:
@@ -27,12 +29,26 @@ class Host:
     allocatable: Resources
     used: Counter[str]
     ports: Counter[tuple[str, int]]
+    assumed: Counter[str] = field(default_factory=Counter)
+    """What scoring adds to `used` for containers that request nothing."""
 
 
 @dataclass
 class _Twins:
     example: Pod
     by_node: Counter[str] = field(default_factory=Counter)
+
+
+def assumed_requests(pod: Pod) -> Resources:
+    return {
+        name: amount
+        for name, default in _ASSUMED_REQUESTS.items()
+        if (amount := default * sum(_leaves_out(container, name) for container in pod.spec.containers))
+    }
+
+
+def _leaves_out(container: Container, name: str) -> bool:
+    return name not in container.resources.requests and name not in container.resources.limits
 
 
 def host_ports(pod: Pod) -> list[tuple[str, int]]:
@@ -130,6 +146,8 @@ class Occupancy:
 def _occupy(host: Host, pod: Pod, change: int) -> None:
     for name, amount in pod.requests.items():
         host.used[name] += change * amount
+    for name, amount in assumed_requests(pod).items():
+        host.assumed[name] += change * amount
     for port in host_ports(pod):
         host.ports[port] += change
 

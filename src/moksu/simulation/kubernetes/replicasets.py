@@ -6,11 +6,10 @@ from moksu.api.model import Json
 from moksu.api.pod import Pod
 from moksu.api.resources import PODS, REPLICA_SETS
 from moksu.api.workloads import ReplicaSet
+from moksu.simulation.apiserver.admission import DELETION_COST
 from moksu.simulation.apiserver.server import ApiServer
 from moksu.simulation.apiserver.storage import Groups, Record
 from moksu.simulation.kubernetes.controller import WorkloadController, controller_of, controller_reference
-
-_DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 
 
 class ReplicaSets(WorkloadController[ReplicaSet, Pod]):
@@ -26,13 +25,24 @@ class ReplicaSets(WorkloadController[ReplicaSet, Pod]):
         for _ in range(missing):
             self.create_pod(owner)
         if missing < 0:
-            for pod in _in_deletion_order(pods, self.server.clock.now())[:-missing]:
+            for pod in _in_deletion_order(pods, self._crowding(owner), self.server.clock.now())[:-missing]:
                 self.server.delete(PODS, pod.key)
         return {
             "replicas": len(pods),
             "readyReplicas": sum(pod.ready for pod in pods),
             "availableReplicas": self.count_available(owner, pods),
         }
+
+    def _crowding(self, owner: Record[ReplicaSet]) -> Counter[str]:
+        """By node, the pods of all ReplicaSets of the same Deployment. One that has no owner counts none."""
+        controller = controller_of(owner)
+        return Counter(
+            pod.view.node_name
+            for sibling in self.workloads
+            if controller and controller_of(sibling) == controller
+            for pod in self._children[sibling.uid]
+            if pod.view.active
+        )
 
     def _claim(self, owner: Record[ReplicaSet], children: list[Record[Pod]]) -> list[Pod]:
         pods = []
@@ -63,14 +73,13 @@ def _selects(owner: ReplicaSet, pod: Pod) -> bool:
     return selector is not None and selector.matches(pod.labels) and owner.namespace == pod.namespace
 
 
-def _in_deletion_order(pods: list[Pod], now: float) -> list[Pod]:
+def _in_deletion_order(pods: list[Pod], crowding: Counter[str], now: float) -> list[Pod]:
     """Unplaced, unready, cheap, crowded and young pods go first. Ages within a factor of two count as equal."""
-    crowding = Counter(pod.node_name for pod in pods)
 
     def rank(pod: Pod) -> tuple[bool, bool, bool, int, int, int, str]:
         since = pod.ready_changed.timestamp() if pod.ready and pod.ready_changed else pod.created_at
         age = int((now - since) * 1e9).bit_length()
-        cost = int(pod.annotations.get(_DELETION_COST, 0))
+        cost = int(pod.annotations.get(DELETION_COST, 0))
         return (
             bool(pod.node_name),
             pod.phase == "Running",

@@ -9,7 +9,7 @@ from moksu.api.podspec import TopologySpreadConstraint
 from moksu.api.quantity import CPU, MEMORY
 from moksu.api.requirements import LabelSelector
 from moksu.simulation.kubernetes.filters import spread_counts
-from moksu.simulation.kubernetes.occupancy import Host, Occupancy
+from moksu.simulation.kubernetes.occupancy import Host, Occupancy, assumed_requests
 
 _DEFAULT_SKEWS = {HOSTNAME: 3, ZONE: 5}
 _PER_POD_LABELS = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index")
@@ -19,7 +19,8 @@ def best_hosts(cluster: Occupancy, pod: Pod, hosts: list[Host]) -> list[Host]:
     if len(hosts) == 1:
         return hosts
     columns = (
-        (1, [_room_and_balance(host, pod) for host in hosts]),
+        (1, _least_allocated(pod, hosts)),
+        (1, _balanced_allocation(pod, hosts)),
         (2, _spread(cluster, pod, hosts)),
         (2, _node_preferences(pod, hosts)),
         (2, _pod_preferences(cluster, pod, hosts)),
@@ -33,11 +34,27 @@ def best_hosts(cluster: Occupancy, pod: Pod, hosts: list[Host]) -> list[Host]:
     return [host for host, total in zip(hosts, totals, strict=True) if total == best]
 
 
-def _room_and_balance(host: Host, pod: Pod) -> int:
-    requests = pod.spec.requests
-    cpu = (host.used[CPU] + requests.get(CPU, 0)) / (host.allocatable.get(CPU) or 1)
-    memory = (host.used[MEMORY] + requests.get(MEMORY, 0)) / (host.allocatable.get(MEMORY) or 1)
-    return int(100 - 50 * (cpu + memory)) + int(100 - 50 * abs(cpu - memory))
+def _least_allocated(pod: Pod, hosts: list[Host]) -> list[int]:
+    assumed = assumed_requests(pod)
+    scores = [0] * len(hosts)
+    for name in (CPU, MEMORY):
+        asked = pod.requests.get(name, 0) + assumed.get(name, 0)
+        for index, host in enumerate(hosts):
+            size = host.allocatable.get(name) or 1
+            scores[index] += 100 * max(0, size - host.used[name] - host.assumed[name] - asked) // size
+    return [score // 2 for score in scores]
+
+
+def _balanced_allocation(pod: Pod, hosts: list[Host]) -> list[int]:
+    cpu, memory = pod.requests.get(CPU, 0), pod.requests.get(MEMORY, 0)
+    if not cpu and not memory:
+        return []
+    gaps = (
+        (host.used[CPU] + cpu) / (host.allocatable.get(CPU) or 1)
+        - (host.used[MEMORY] + memory) / (host.allocatable.get(MEMORY) or 1)
+        for host in hosts
+    )
+    return [int(100 - 50 * abs(gap)) for gap in gaps]
 
 
 def _spread(cluster: Occupancy, pod: Pod, hosts: list[Host]) -> list[int]:
