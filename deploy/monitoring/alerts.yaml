@@ -83,6 +83,22 @@ groups:
           summary: Most of the work of moksu's {{ $labels.controller }} controller is failing.
           description: Its log has the errors.
 
+      - alert: MoksuControllerCrashing
+        expr: sum by (cluster, controller) (increase(controller_runtime_reconcile_panics_total[5m])) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: moksu's {{ $labels.controller }} controller keeps failing through a bug.
+          description: Its work may have stopped. The log has the traceback; please report it.
+
+      - alert: MoksuCannotReadObject
+        expr: max by (cluster, kind) (moksu_unreadable_objects) > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: A {{ $labels.kind }} has a field that moksu cannot read.
+          description: "`kubectl get events -A --field-selector reason=Unreadable` names it."
+
       - alert: MoksuPlanFailedVerification
         expr: sum by (cluster) (increase(moksu_plan_verifier_failures_total[1h])) > 0
         labels: {severity: info}

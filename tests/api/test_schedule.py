@@ -1,3 +1,4 @@
+import math
 from datetime import datetime
 
 import pytest
@@ -61,3 +62,7 @@ def test_an_unreadable_schedule_is_refused_by_name(text):
 def test_an_unreadable_zone_is_refused(text):
     with pytest.raises(InputError, match="is not a time zone"):
         parse_time_zone(text)
+
+
+def test_a_window_that_outlasts_the_calendar_never_closes():
+    assert Window("0 * * * *", 2562047 * 3600).next_change(1_790_000_000) == math.inf

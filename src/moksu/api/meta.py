@@ -54,6 +54,8 @@ def is_true(conditions: Iterable[Condition], type: str) -> bool:
 
 class Object(Model):
     metadata: ObjectMeta = ObjectMeta()
+    unreadable: str = ""
+    """The first field that had to be left out, and why. It exists only in memory."""
 
     @property
     def name(self) -> str:

@@ -167,7 +167,7 @@ def shared_spec(spec: PodSpec) -> PodSpec:
 @lru_cache(maxsize=_SHARED_VALUES)
 def _decode_spec(encoded: bytes) -> PodSpec:
     spec = msgspec.json.decode(encoded, type=PodSpec)
-    _ = spec.requests
+    _ = spec.requests, spec.limits
     return spec
 
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import msgspec
 from msgspec.structs import replace
 
-from moksu.api import capacity, core, storage, workloads
+from moksu.api import capacity, core, salvage, storage, workloads
 from moksu.api.meta import Object
 from moksu.api.model import Json, without_nulls
 from moksu.api.nodeclaim import NodeClaim
@@ -33,6 +33,10 @@ class Resource(Generic[T]):
     @property
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
+
+    def read(self, data: bytes | msgspec.Raw) -> T:
+        """For what comes from an API server: a field that cannot be read is left out, and `unreadable` names it."""
+        return salvage.read(self.decode, data)
 
     def from_json(self, manifest: Json) -> T:
         return self.decode(msgspec.json.encode(without_nulls(manifest)))

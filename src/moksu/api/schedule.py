@@ -23,8 +23,9 @@ _MACROS = {
 _DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
 _DAY_RANGE = re.compile(r"([a-z]{3}|[0-7])-([a-z]{3}|[0-7])")
 _MAX_LENGTH = 256
-# A window that is still open after this many overlapping starts is taken never to close.
+# A window that is still open after this many overlapping starts, or this long, is taken never to close.
 _MAX_OVERLAPS = 64
+_HORIZON_SECONDS = 50 * 365 * 86400
 _CLOCK_CHANGE_SECONDS = 3600
 
 
@@ -83,6 +84,8 @@ class Window:
         end = now
         for _ in range(_MAX_OVERLAPS):
             end = self._last_start(end) + self.seconds
+            if end > now + _HORIZON_SECONDS:
+                break
             if not self.is_open(end):
                 return end
         return math.inf

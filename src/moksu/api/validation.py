@@ -5,6 +5,7 @@ The CRD's rules are applied again because files have met no API server, and a cl
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from moksu.api import labels
@@ -21,6 +22,7 @@ from moksu.api.value_problems import amount_problems, unreadable
 
 _LONGEST_NAME = 63
 _LONGEST_PREFIX = 253
+_HIGHEST_PRICE = 1_000_000_000
 
 
 def pool_problems(pool: NodePool) -> list[str]:
@@ -42,6 +44,7 @@ def problems_beyond_schema(obj: object) -> Iterator[Problem]:
     elif isinstance(obj, NodeOverlay):
         yield from _requirements(("spec", "requirements"), obj.spec.requirements)
         yield from amount_problems(("spec", "capacity"), obj.spec.capacity)
+        yield from _prices(obj)
     elif isinstance(obj, CapacityBuffer):
         yield from amount_problems(("spec", "limits"), obj.spec.limits)
     elif kind := kind_of(obj):
@@ -105,3 +108,11 @@ def _requirements(path: FieldPath, requirements: tuple[Requirement, ...]) -> Ite
                 hint = "" if known else suggestion(requirement.values[0], labels.CAPACITY_TYPES)
                 message = f"needs at least {needed} of {', '.join(labels.CAPACITY_TYPES)}{hint}"
                 yield Problem((*path, index, "values"), message)
+
+
+def _prices(overlay: NodeOverlay) -> Iterator[Problem]:
+    """A price too large to add up would spoil the plan for every pool."""
+    for field, text in (("price", overlay.spec.price), ("priceAdjustment", overlay.spec.price_adjustment)):
+        with suppress(ValueError):  # the schema reports what is no number
+            if text and float(text.removesuffix("%")) > _HIGHEST_PRICE:
+                yield Problem(("spec", field), f"can be at most {_HIGHEST_PRICE:,}")

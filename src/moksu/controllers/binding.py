@@ -22,7 +22,7 @@ from moksu.controllers.concurrency import run_all
 from moksu.controllers.context import Context
 from moksu.controllers.holds import end_hold, start_hold
 from moksu.kube.errors import Conflict, NotFound
-from moksu.kube.queue import wait_for
+from moksu.kube.queue import Passes, wait_for
 from moksu.kube.store import Index
 from moksu.planning.binding import plan_bindings
 from moksu.planning.planned_pods import awaited_pods, hold_deadline, is_held, replaced_claims
@@ -59,15 +59,13 @@ class Binder:
         context.cache.claims.subscribe(self._wake)
 
     async def run(self) -> None:
-        loop = asyncio.get_running_loop()
+        loop, passes = asyncio.get_running_loop(), Passes("binding")
         while True:
             await wait_for(self._changed, self._next_check())
             started = loop.time()
-            try:
+            finished = frozenset[str]()
+            with passes.attempt():
                 finished = await self._bind()
-            except Exception:
-                log.exception("binding failed unexpectedly")
-                finished = frozenset()
             await run_all(
                 partial(self._review, node, node.name in finished) for node in self._held.get("held")
             )

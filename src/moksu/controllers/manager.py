@@ -25,6 +25,7 @@ from moksu.controllers import (
     provisioning,
     state_metrics,
     termination,
+    unreadable,
 )
 from moksu.controllers.concurrency import let_others_run
 from moksu.controllers.context import Context
@@ -65,7 +66,7 @@ def watched_resources(
 
 
 def controllers(settings: Settings) -> list[Controller]:
-    deciding: list[Controller] = [provisioning.run, disruption.run, state_metrics.run]
+    deciding: list[Controller] = [provisioning.run, disruption.run, state_metrics.run, unreadable.run]
     if settings.core.dry_run:
         return deciding
     acting: list[Controller] = [

@@ -58,7 +58,7 @@ class Offerings:
 
     def validation_problem(self, pool: NodePool) -> str | None:
         if pool.name not in self._validated:
-            self._validated[pool.name] = "; ".join(pool_problems(pool)) or None
+            self._validated[pool.name] = pool.unreadable or "; ".join(pool_problems(pool)) or None
         return self._validated[pool.name]
 
     def class_problem(self, pool: NodePool) -> ClassProblem | None:

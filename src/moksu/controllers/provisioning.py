@@ -25,6 +25,7 @@ from moksu.controllers.claims import create_claim, delete_claim, describe
 from moksu.controllers.concurrency import run_all
 from moksu.controllers.context import Context
 from moksu.kube.patches import set_annotations
+from moksu.kube.queue import Passes
 from moksu.planning import planned_pods as planned
 from moksu.planning.buffers import is_virtual
 from moksu.planning.plan import NewNode, Plan
@@ -86,13 +87,12 @@ class Provisioner:
 
     async def run(self) -> None:
         retry_after: float | None = 0
+        passes = Passes("provisioner")
         while True:
             await self._batcher.next(retry_after)
-            try:
+            retry_after = _RETRY_SECONDS
+            with passes.attempt():
                 retry_after = _RETRY_SECONDS if await self._provision() else None
-            except Exception:
-                log.exception("planning failed unexpectedly")
-                retry_after = _RETRY_SECONDS
             if self._barren_passes > 3:
                 await asyncio.sleep(min(0.25 * (self._barren_passes - 3), _LONGEST_LAUNCH_PAUSE))
 

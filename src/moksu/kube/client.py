@@ -59,8 +59,8 @@ decode_metadata = msgspec.json.Decoder(Object).decode
 def decode_or_skip(resource: Resource[T], item: msgspec.Raw) -> T | None:
     """One unreadable object must not hide the others of its kind."""
     try:
-        return resource.decode(item)
-    except (msgspec.ValidationError, InputError) as error:
+        return resource.read(item)
+    except InputError as error:
         name = f"{resource.kind}/{decode_metadata(item).key}"
         log.error("skipped an object that cannot be read", extra={"object": name, "error": str(error)})
         return None
@@ -87,7 +87,7 @@ class Client:
 
     async def get(self, resource: Resource[T], key: str) -> T | None:
         try:
-            return resource.decode(await self.request("GET", resource.path(key)))
+            return resource.read(await self.request("GET", resource.path(key)))
         except NotFound:
             return None
 
@@ -273,7 +273,7 @@ class Client:
             await asyncio.sleep(min(response.retry_after or 0.1 * 2**attempt, _MAX_RETRY_AFTER))
 
     def _written(self, resource: Resource[T], answer: bytes) -> T:
-        return self._announce(resource, resource.decode(answer))
+        return self._announce(resource, resource.read(answer))
 
     def _announce(self, resource: Resource[T], obj: T) -> T:
         for observer in self._write_observers:

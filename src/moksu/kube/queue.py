@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from moksu.api.errors import MoksuError
@@ -105,7 +105,7 @@ class WorkQueue:
             failures = self._failures[key] = self._failures.get(key, 0) + 1
             again_after = min(_FIRST_RETRY * 2 ** min(failures - 1, 20), self._longest_retry)
             result = "error"
-            self._report(key, error)
+            _report(self._metrics, {"controller": self._name, "key": key}, error)
         self._metrics.reconciled(result, loop.time() - self._started.pop(key))
         if self._running.pop(key):
             self.add(key)
@@ -114,19 +114,42 @@ class WorkQueue:
         if self._due:
             self._wake.set()
 
-    def _report(self, key: str, error: Exception) -> None:
-        details = {"controller": self._name, "key": key, "error": str(error)}
-        if isinstance(error, MoksuError):
-            log.log(
-                logging.DEBUG if isinstance(error, Conflict) else logging.WARNING, "will retry", extra=details
-            )
-        else:
-            (self._metrics.timeouts if isinstance(error, TimeoutError) else self._metrics.panics).inc()
-            log.error("reconcile failed unexpectedly", extra=details, exc_info=error)
-
     def _cancel_timer(self, key: str) -> None:
         if timer := self._timers.pop(key, None):
             timer.cancel()
+
+
+class Passes:
+    """For a controller that works on the whole cluster at once: counts its passes as a queue does its keys."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._metrics = QueueMetrics(name, workers=1)
+        self.failed = False
+        """Whether the last pass raised."""
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Logs and counts an error in place of raising it."""
+        now = asyncio.get_running_loop().time
+        started, self.failed = now(), False
+        try:
+            yield
+        except Exception as error:
+            self.failed = True
+            _report(self._metrics, {"controller": self._name}, error)
+        self._metrics.reconciled("error" if self.failed else "success", now() - started)
+
+
+def _report(metrics: QueueMetrics, details: dict[str, str], error: Exception) -> None:
+    details = {**details, "error": str(error)}
+    if isinstance(error, MoksuError):
+        log.log(
+            logging.DEBUG if isinstance(error, Conflict) else logging.WARNING, "will retry", extra=details
+        )
+    else:
+        (metrics.timeouts if isinstance(error, TimeoutError) else metrics.panics).inc()
+        log.error("reconcile failed unexpectedly", extra=details, exc_info=error)
 
 
 async def wait_for(event: asyncio.Event, timeout: float | None) -> bool:

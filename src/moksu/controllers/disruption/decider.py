@@ -1,7 +1,6 @@
 """Decides which moves to begin. It sleeps until the cluster changes or a time that matters comes."""
 
 import asyncio
-import logging
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -16,14 +15,12 @@ from moksu.controllers.disruption.observations import Observations
 from moksu.controllers.disruption.pool_status import update_pools
 from moksu.controllers.disruption.reports import Reporter
 from moksu.controllers.disruption.search_timing import SearchTiming
-from moksu.kube.queue import wait_for
+from moksu.kube.queue import Passes, wait_for
 from moksu.planning.disruption.decisions import Cause, DisruptionPlan, Move, Reason, Stay
 from moksu.planning.disruption.planner import plan_disruption
 from moksu.planning.disruption.records import DRIFT_PAUSED, MoveRecord
 from moksu.planning.disruption.survey import Circumstances
 from moksu.planning.snapshot import Snapshot
-
-log = logging.getLogger(__name__)
 
 _OFFERINGS_SECONDS = 60.0
 _RETRY_SECONDS = 10.0
@@ -48,7 +45,7 @@ class Decider:
         self._no_room: dict[str, Stay] = {}
 
     async def run(self) -> None:
-        clock = self._context.clock
+        clock, passes = self._context.clock, Passes("disruption")
         while True:
             wake_at = min(self._next_look, self._next_search, self._next_ripe, self._timing.due_at)
             changed = await wait_for(
@@ -60,10 +57,9 @@ class Decider:
             # Changes come in bursts, and a look at a large cluster is not free.
             await asyncio.sleep(1 + len(self._context.cache.claims) / 1000)
             self._seen.changed.clear()
-            try:
+            with passes.attempt():
                 await self._decide()
-            except Exception:
-                log.exception("disruption failed unexpectedly")
+            if passes.failed:
                 self._next_look = clock.now() + _RETRY_SECONDS
 
     async def _decide(self) -> None:

@@ -37,7 +37,7 @@ class Record(Generic[T]):
 
     @cached_property
     def view(self) -> T:
-        return self.resource.decode(self.encoded)
+        return self.resource.read(self.encoded)
 
     @property
     def uid(self) -> str:
