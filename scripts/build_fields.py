@@ -23,7 +23,10 @@ UNCHECKED = re.compile(
 
 def add(model_name: str, table: dict[str, dict[str, str]]) -> str:
     """Adds a model and those within it. Returns its name in the table, or "" for a plain value."""
-    model = getattr(models, model_name, None)
+    # The core group has a ResourceClaim too, so the generator has put a prefix on both.
+    model = getattr(
+        models, "ResourceV1ResourceClaim" if model_name == "V1ResourceClaim" else model_name, None
+    )
     if model is None or UNCHECKED.fullmatch(model_name):
         return ""
     name = model_name.removeprefix("V1")

@@ -140,6 +140,12 @@ class Named(Model):
     name: str = ""
 
 
+class PodResourceClaim(Model):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class PodSpec(Model, dict=True, gc=True):
     node_name: str = ""
     containers: tuple[Container, ...] = ()
@@ -157,7 +163,7 @@ class PodSpec(Model, dict=True, gc=True):
     runtime_class_name: str = ""
     scheduler_name: str = DEFAULT_SCHEDULER
     scheduling_gates: tuple[Named, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
     restart_policy: str = "Always"
     termination_grace_period_seconds: int = 30
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import msgspec
 from msgspec.structs import replace
 
-from moksu.api import capacity, core, salvage, storage, workloads
+from moksu.api import capacity, core, devices, salvage, storage, vertical, workloads
 from moksu.api.meta import Object
 from moksu.api.model import Json, without_nulls
 from moksu.api.nodeclaim import NodeClaim
@@ -120,6 +120,25 @@ VOLUMES = typed("v1", storage.PersistentVolume, "persistentvolumes")
 STORAGE_CLASSES = typed("storage.k8s.io/v1", storage.StorageClass, "storageclasses")
 CSI_NODES = typed("storage.k8s.io/v1", storage.CSINode, "csinodes")
 VOLUME_ATTACHMENTS = typed("storage.k8s.io/v1", storage.VolumeAttachment, "volumeattachments")
+
+DEVICE_CLASSES = typed("resource.k8s.io/v1", devices.DeviceClass, "deviceclasses")
+RESOURCE_SLICES = typed("resource.k8s.io/v1", devices.ResourceSlice, "resourceslices")
+RESOURCE_CLAIMS = typed("resource.k8s.io/v1", devices.ResourceClaim, "resourceclaims", namespaced=True)
+RESOURCE_CLAIM_TEMPLATES = typed(
+    "resource.k8s.io/v1", devices.ResourceClaimTemplate, "resourceclaimtemplates", namespaced=True
+)
+VERTICAL_AUTOSCALERS = typed(
+    "autoscaling.k8s.io/v1", vertical.VerticalPodAutoscaler, "verticalpodautoscalers", namespaced=True
+)
+
+DEVICE_KINDS: tuple[Resource[Any], ...] = (
+    DEVICE_CLASSES,
+    RESOURCE_SLICES,
+    RESOURCE_CLAIMS,
+    RESOURCE_CLAIM_TEMPLATES,
+)
+DISPENSABLE: tuple[Resource[Any], ...] = (*DEVICE_KINDS, VERTICAL_AUTOSCALERS)
+"""Kinds that moksu does without where the cluster does not serve them, or it may not read them."""
 
 ALL: tuple[Resource[Any], ...] = tuple(_BY_TYPE.values())
 """But for the node classes that providers declare."""

@@ -17,6 +17,13 @@ from moksu.api.model import Model
 from moksu.api.podspec import Named
 from moksu.api.quantity import PODS, Quantity, Resources, format_resources, parse_amount
 from moksu.api.text import read_text
+from moksu.catalog.devices import (
+    NVIDIA_DRIVER,
+    NVIDIA_GPU,
+    DeviceEntry,
+    devices_from_entries,
+    entries_from_devices,
+)
 from moksu.catalog.types import Catalog, InstanceType, Offering
 
 MAX_BYTES = 64 * 2**20
@@ -45,6 +52,7 @@ class TypeEntry(Model):
     zones: tuple[Name, ...] | None = None
     offerings: tuple[OfferingEntry, ...] = ()
     volume_limits: dict[str, Count] = {}
+    devices: tuple[DeviceEntry, ...] = ()
     interfaces: Count = 0
     addresses_per_interface: Count = 0
     instance_store_gb: Count = msgspec.field(default=0, name="instanceStoreGB")
@@ -99,6 +107,9 @@ def type_from_entry(
         dict(capacity) if entry.allocatable is None else _resources("allocatable", entry.allocatable)
     )
     allocatable.setdefault(PODS, capacity.get(PODS, _KUBELET_DEFAULT_PODS))
+    devices = devices_from_entries(entry.devices)
+    if gpus := sum(device.driver == NVIDIA_DRIVER for device in devices):
+        capacity.setdefault(NVIDIA_GPU, allocatable.get(NVIDIA_GPU, gpus))  # so that limits count them
     implied = (keys.ZONE, keys.CAPACITY_TYPE)
     labels = {key: value for key, value in entry.labels.items() if key not in implied}
     return InstanceType(
@@ -108,6 +119,7 @@ def type_from_entry(
         allocatable=allocatable,
         offerings=_offerings(entry, zones if entry.zones is None else entry.zones, zone_ids),
         volume_limits=entry.volume_limits,
+        devices=devices,
         estimated_prices=entry.estimated,
         interfaces=entry.interfaces,
         addresses_per_interface=entry.addresses_per_interface,
@@ -143,6 +155,7 @@ def entry_from_type(instance_type: InstanceType, zones: tuple[str, ...]) -> Type
             if each.capacity_type not in prices
         ),
         volume_limits=dict(instance_type.volume_limits),
+        devices=entries_from_devices(instance_type.devices),
         interfaces=instance_type.interfaces,
         addresses_per_interface=instance_type.addresses_per_interface,
         instance_store_gb=instance_type.instance_store_gb,

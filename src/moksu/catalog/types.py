@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from moksu.api import labels as keys
+from moksu.api.devices import NodeDevice
 from moksu.api.quantity import Resources
 
 HOURS_A_MONTH = 730
@@ -43,6 +44,8 @@ class InstanceType:
     """On the default network card. This and the next two are 0 where they are not known."""
     addresses_per_interface: int = 0
     instance_store_gb: int = 0
+    devices: tuple[NodeDevice, ...] = ()
+    """Those that the catalog states for resource claims."""
 
     def node_labels(self, offering: Offering) -> dict[str, str]:
         return {

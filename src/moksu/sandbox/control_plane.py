@@ -38,6 +38,7 @@ CONTROLLERS = (
     "pod-garbage-collector-controller",
     "replicaset-controller",
     "replicationcontroller-controller",
+    "resourceclaim-controller",
     "serviceaccount-controller",
     "statefulset-controller",
     "taint-eviction-controller",

@@ -26,6 +26,7 @@ from moksu.kube.errors import Conflict
 from moksu.kube.queue import WorkQueue
 from moksu.kube.reflector import Reflector
 from moksu.kube.store import Index
+from moksu.providers.simulated.drivers import publish_devices
 from moksu.providers.simulated.faults import FAULTS_KEY, FAULTS_NAME, NAMESPACE, Faults, parse_faults
 from moksu.providers.simulated.instances import (
     INSTANCE_LABEL,
@@ -72,6 +73,7 @@ class SimulatedCloud:
         self._kubelet = Kubelet(client, cache, clock, runs=self._hosts, leases=leases) if kubelet else None
         self._queue = WorkQueue("simulated-cloud", self._reconcile, workers=32)
         self._joined: set[str] = set()
+        self._published: set[str] = set()
         self.listeners: list[Callable[[SimulatedInstance | None], None]] = []
         """Each is told of an instance that appears, changes or ends; or of None, when the faults change."""
         self.synced = self._reflector.synced
@@ -161,6 +163,7 @@ class SimulatedCloud:
         instance, node, now = self.instance(name), self._cache.nodes.get(name), self._clock.now()
         if instance is None:
             self._joined.discard(name)
+            self._published.discard(name)
             if node is not None and await self.fetch(name) is None:
                 await report_readiness(self._client, node, now, alive=False)
                 if not node.deleting:
@@ -193,6 +196,9 @@ class SimulatedCloud:
                 and not instance.machine.allocatable.keys() <= node.status.allocatable.keys()
             ):
                 await self._client.patch(NODES, node.name, {"status": instance.machine.resources()}, "status")
+            if now >= devices_at and node.name not in self._published:
+                await publish_devices(self._client, node, instance.machine.devices)
+                self._published.add(node.name)
             if untainted_at is not None and now >= untainted_at:
                 await self._client.update(node, lambda latest: _without_startup_taints(latest, instance))
             await self._heed_interruption(node)

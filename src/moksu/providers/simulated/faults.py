@@ -85,6 +85,7 @@ class Faults(Model, forbid_unknown_fields=True):
     dead_nodes: tuple[Nodes, ...] = ()
     """Their kubelets stop: the nodes turn NotReady, and their pods neither start nor end."""
     gpu_delay_seconds: Seconds = 0
+    """How long after a node joins its extended resources and its ResourceSlices appear."""
     startup_taint_seconds: Seconds | None = None
     """How long after a node joins its startup taints go. By default they stay, as no daemon really runs."""
 

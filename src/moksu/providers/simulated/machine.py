@@ -3,6 +3,7 @@
 from moksu.api import labels as keys
 from moksu.api.annotations import declare
 from moksu.api.core import Taint
+from moksu.api.devices import NodeDevice
 from moksu.api.model import Json, Model, to_json
 from moksu.api.quantity import Resources, format_resources
 from moksu.api.timestamps import format_timestamp
@@ -22,6 +23,7 @@ class Machine(Model):
     labels: dict[str, str] = {}
     taints: tuple[Taint, ...] = ()
     image: str = ""
+    devices: tuple[NodeDevice, ...] = ()
 
     @property
     def node_labels(self) -> dict[str, str]:

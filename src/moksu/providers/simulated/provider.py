@@ -15,6 +15,7 @@ from moksu.api.model import Json
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.nodeclass import EC2NodeClass
 from moksu.api.timestamps import format_timestamp
+from moksu.catalog.devices import expected_devices
 from moksu.catalog.types import Choice, InstanceType
 from moksu.kube import conditions
 from moksu.kube.errors import Conflict, WriteRefused
@@ -214,6 +215,7 @@ class SimulatedProvider:
             labels=claim.labels | choice.labels,
             taints=(*(claim.spec.taints or ()), *startup_taints, UNREGISTERED),
             image=faults.image,
+            devices=expected_devices(choice.instance_type),
         )
         doomed = any_match(faults.never_join, machine.node_labels, faults.image)
         return SimulatedInstance(

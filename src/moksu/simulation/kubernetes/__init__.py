@@ -6,6 +6,7 @@ from moksu.simulation.apiserver.server import ApiServer
 from moksu.simulation.kubernetes.budgets import DisruptionBudgets
 from moksu.simulation.kubernetes.daemonsets import DaemonSets
 from moksu.simulation.kubernetes.deployments import Deployments
+from moksu.simulation.kubernetes.devices import ResourceClaims
 from moksu.simulation.kubernetes.garbage import GarbageCollector
 from moksu.simulation.kubernetes.jobs import Jobs
 from moksu.simulation.kubernetes.nodes import NodeLifecycle, StrandedPods
@@ -19,6 +20,7 @@ _CONTROLLERS = (
     StatefulSets,
     DaemonSets,
     Jobs,
+    ResourceClaims,
     DisruptionBudgets,
     NodeLifecycle,
     StrandedPods,

@@ -9,12 +9,13 @@ from typing import Any
 from moksu.api.core import Node
 from moksu.api.pod import Pod
 from moksu.api.podspec import DEFAULT_SCHEDULER
-from moksu.api.resources import NODES, PODS, VOLUME_CLAIMS
+from moksu.api.resources import DEVICE_KINDS, NODES, PODS, VOLUME_CLAIMS
 from moksu.simulation.apiserver.pods import bind, with_condition
 from moksu.simulation.apiserver.server import ApiServer
 from moksu.simulation.apiserver.storage import Record
 from moksu.simulation.kubernetes import volumes
 from moksu.simulation.kubernetes.controller import Controller
+from moksu.simulation.kubernetes.devices import Allocator
 from moksu.simulation.kubernetes.filters import feasible_hosts
 from moksu.simulation.kubernetes.occupancy import Host, Likeness, Occupancy, likeness
 from moksu.simulation.kubernetes.scores import best_hosts
@@ -28,11 +29,14 @@ class Scheduler(Controller):
         super().__init__(server)
         self._rng = rng
         self._cluster = Occupancy(server)
+        self._devices = Allocator(server)
         self._queues: dict[str, dict[str, Record[Pod]]] = {_NEW: {}, _RETRY: {}}
         self._retry_booked = False
         server.table(PODS).listen(self._pod_changed)
         server.table(NODES).listen(self._node_changed)
         server.table(VOLUME_CLAIMS).listen(lambda old, new: self._book_retry())
+        for resource in DEVICE_KINDS:
+            server.table(resource).listen(self._devices_changed)
 
     def reconcile(self, key: str) -> None:
         if key == _RETRY:
@@ -40,10 +44,14 @@ class Scheduler(Controller):
         hopeless: set[Likeness] = set()
         for record in sorted(self._queues[key].values(), key=lambda each: -(each.view.spec.priority or 0)):
             pod = record.view
+            if self._devices.claims_of(pod) is None:
+                continue
             if likeness(pod) not in hopeless and (hosts := self._hosts_for(pod)):
                 node = self._rng.choice(best_hosts(self._cluster, pod, hosts)).node
                 for claim in volumes.claim_keys(pod):
                     volumes.provision(self.server, claim, node)
+                if pod.spec.resource_claims:
+                    self._devices.reserve(pod, *self._devices.reservations(pod, [node]))
                 bind(self.server, pod.key, node.name)
                 continue
             hopeless.add(likeness(pod))
@@ -55,6 +63,10 @@ class Scheduler(Controller):
         hosts = feasible_hosts(self._cluster, pod)
         for claim in volumes.claim_keys(pod):
             hosts = [host for host in hosts if volumes.is_reachable(self.server, claim, host.node)]
+        if pod.spec.resource_claims:
+            found = self._devices.reservations(pod, [host.node for host in hosts])
+            names = {reservation.node.name for reservation in found}
+            hosts = [host for host in hosts if host.node.name in names]
         return hosts
 
     def _pod_changed(self, old: Record[Pod] | None, new: Record[Pod] | None) -> None:
@@ -69,6 +81,10 @@ class Scheduler(Controller):
             self._book_retry()
 
     def _node_changed(self, old: Record[Node] | None, new: Record[Node] | None) -> None:
+        self._book_retry()
+
+    def _devices_changed(self, old: Record[Any] | None, new: Record[Any] | None) -> None:
+        self.add(_NEW)
         self._book_retry()
 
     def _book_retry(self) -> None:
