@@ -32,7 +32,7 @@ _CONVERTERS: dict[tuple[str, str], Converter] = {
 
 
 def to_v1(documents: Iterable[Document], warn: Warn, *, leftovers: bool = False) -> list[Document]:
-    """`leftovers` also mends what v1 accepts but ignores: old names in workloads, and parked kubelet settings.
+    """`leftovers` also mends what v1 accepts but ignores: old names in any object, and parked kubelet settings.
 
     Workloads are mended anyway when they come with the old pools that they were written for.
     """
@@ -43,7 +43,7 @@ def to_v1(documents: Iterable[Document], warn: Warn, *, leftovers: bool = False)
         converter = _CONVERTERS.get((document.api_version, document.kind))
         if document.api_version == NODE_POOLS.api_version and auto_mode.is_auto_pool(document):
             converter = auto_mode.convert_pool
-        old_pools |= converter in (auto_mode.convert_pool, v1alpha5.convert_provisioner)
+        old_pools |= converter in (auto_mode.convert_pool, v1alpha5.convert_provisioner, v1beta1.convert_pool)
         try:
             if converter and document.name:
                 converted += converter(document, warn)
@@ -57,8 +57,16 @@ def to_v1(documents: Iterable[Document], warn: Warn, *, leftovers: bool = False)
             errors.append(str(error))
     raise_all(errors)
     _refuse_namesakes(converted)
+    if leftovers:
+        auto_mode.warn_of_dependents(converted, warn)
     if leftovers or old_pools:
-        converted = [convert_workload(document, warn) for document in converted]
+        # Mending a pool that is v1 already would change its hash, and so drift its nodes in a plan.
+        converted = [
+            convert_workload(document, warn)
+            if leftovers or document.origins or document.kind != "NodePool"
+            else document
+            for document in converted
+        ]
     return kubelet.move_to_classes(converted, warn)
 
 

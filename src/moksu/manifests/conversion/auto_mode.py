@@ -1,5 +1,7 @@
 """NodePool and EC2NodeClass from EKS Auto Mode's NodePool and NodeClass."""
 
+from collections.abc import Iterator, Sequence
+
 import tomli_w
 
 from moksu.api import labels
@@ -29,6 +31,9 @@ COMPUTE_TYPE = f"{GROUP}/compute-type"
 _RENAMED_PREFIXES = (f"{GROUP}/instance-", f"{GROUP}/capacity-reservation-")
 _AWS = f"{labels.AWS_GROUP}/instance-"
 _SAME_FIELDS = ("role", "instanceProfile", "subnetSelectorTerms", "securityGroupSelectorTerms", "tags")
+_BUILT_IN_POOLS = ("general-purpose", "system")
+_ELB_KINDS = ("IngressClassParams", "TargetGroupBinding")
+_LOAD_BALANCERS = "install the AWS Load Balancer Controller"
 _CNI = "configure the VPC CNI add-on instead"
 # Fields without a counterpart: the value that needs none, and what to do otherwise.
 _NO_COUNTERPART = {
@@ -136,6 +141,48 @@ def convert_class(document: Document, warn: Warn) -> list[Document]:
     size: FieldPath = ("spec", "blockDeviceMappings", 1, "ebs", "volumeSize")
     moved: dict[FieldPath, FieldPath] = {size: ("spec", "ephemeralStorage", "size")}
     return [document.converted(manifest(NODE_CLASSES, document, spec), moved)]
+
+
+def warn_of_dependents(documents: Sequence[Document], warn: Warn) -> None:
+    """Objects that rely on Auto Mode without using one of its labels or drivers."""
+    from_auto_mode = any(is_auto_pool(document.original) for document in documents)
+    missing = set(_BUILT_IN_POOLS) - {pool.name for pool in documents if pool.kind == NODE_POOLS.kind}
+    for document in documents:
+        spec = document.body.get("spec")
+        if document.group == GROUP or lookup(spec, "nodeClassRef", "group") == GROUP:
+            advice = (
+                f": {_LOAD_BALANCERS}, and use elbv2.k8s.aws/v1beta1" if document.kind in _ELB_KINDS else ""
+            )
+            warn(document.describe(("apiVersion",), f"only Auto Mode acts on this object{advice}"))
+        elif (
+            from_auto_mode
+            and lookup(spec, "type") == "LoadBalancer"
+            and not lookup(spec, "loadBalancerClass")
+        ):
+            warn(
+                document.describe(("spec", "type"), f"Auto Mode makes this load balancer: {_LOAD_BALANCERS}")
+            )
+        elif from_auto_mode and document.kind not in ("Node", "NodeClaim"):
+            for path, name in _selected_pools(spec, ("spec",)):
+                if name in missing:
+                    warn(
+                        document.describe(
+                            path, f"{name} is Auto Mode's own pool: convert it too, or select another"
+                        )
+                    )
+
+
+def _selected_pools(value: object, path: FieldPath) -> Iterator[tuple[FieldPath, str]]:
+    if isinstance(value, dict):
+        if labels.NODE_POOL in value:
+            yield (*path, labels.NODE_POOL), str(value[labels.NODE_POOL])
+        if (value.get("key"), value.get("operator")) == (labels.NODE_POOL, "In") and isinstance(
+            value.get("values"), list
+        ):
+            yield from ((path, str(name)) for name in value["values"])
+    if isinstance(value, dict | list):
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _selected_pools(child, (*path, step))
 
 
 def _disks(storage: Json) -> list[Json]:
