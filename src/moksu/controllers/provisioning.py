@@ -16,6 +16,7 @@ from prometheus_client import Counter, Gauge, Histogram
 from moksu.api import resources
 from moksu.api.core import Node
 from moksu.api.errors import MoksuError
+from moksu.api.meta import Object
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.nodepool import NodePool
 from moksu.api.pod import Pod
@@ -24,6 +25,7 @@ from moksu.controllers.batching import Batcher
 from moksu.controllers.claims import create_claim, delete_claim, describe
 from moksu.controllers.concurrency import run_all
 from moksu.controllers.context import Context
+from moksu.controllers.launch_backoff import LaunchBackoff
 from moksu.kube.patches import set_annotations
 from moksu.kube.queue import Passes
 from moksu.planning import planned_pods as planned
@@ -75,6 +77,7 @@ class Provisioner:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._batcher = Batcher(context)
+        self._backoff = LaunchBackoff(context)
         self._barren_passes = 0
         """Passes that created claims since one last launched. Slows a loop of buying what cannot be had."""
         self._last_dry_run: list[dict[str, object]] = []
@@ -82,6 +85,7 @@ class Provisioner:
         cache.claims.subscribe(self._claim_changed)
         cache.nodes.subscribe(self._node_changed)
         cache.pools.subscribe(self._pool_changed)
+        cache.node_classes.listen(self._class_changed)
         for resource in (cache.class_kind.resource, *_REPLAN_ON_ANY_CHANGE):
             cache.store(resource).subscribe(lambda old, new: context.replan.set())
 
@@ -103,17 +107,18 @@ class Provisioner:
             await self._size_static_pools()
             snapshot = context.snapshot()
             needed = _may_need_nodes(snapshot)
-            plan = await self._plan(snapshot) if needed else Plan()
+            plan = await self._plan(self._backoff.without_waiting_pods(snapshot)) if needed else Plan()
             UNSCHEDULABLE.set(sum(len(group.pods) for group in plan.unschedulable))
             PLANNED_COST.set(plan.hourly_cost)
-            spare = await self._lacking(snapshot, plan.new_nodes)
+            new_nodes = self._backoff.allowed(plan)
+            spare = await self._lacking(snapshot, new_nodes)
             if context.settings.core.dry_run:
-                self._log_dry_run([*plan.new_nodes, *spare])
+                self._log_dry_run([*new_nodes, *spare])
                 return needed
             self._nominate(snapshot, plan)
-            self._barren_passes += bool(plan.new_nodes or spare)
+            self._barren_passes += bool(new_nodes or spare)
             await run_all(
-                [partial(self._buy, node) for node in (*plan.new_nodes, *spare)]
+                [partial(self._buy, node) for node in (*new_nodes, *spare)]
                 + [
                     partial(self._reassign, snapshot.claims[name], pods)
                     for name, pods in plan.on_claims.items()
@@ -177,6 +182,7 @@ class Provisioner:
             if pool := context.cache.pools.get(node.pool):
                 context.events.warning(pool, "FailedCreatingNodeClaim", str(error))
             raise
+        self._backoff.bought(claim.name, node)
         for pod in _real(node.pods):
             context.events.normal(pod, "Nominated", f"Pod should schedule on: nodeclaim/{claim.name}")
 
@@ -231,6 +237,13 @@ class Provisioner:
     def _pool_changed(self, old: NodePool | None, new: NodePool | None) -> None:
         if old is None or new is None or (old.spec, old.annotations) != (new.spec, new.annotations):
             self._context.replan.set()
+        if old is not None and (new is None or old.spec != new.spec):
+            self._backoff.forget([old.name])
+
+    def _class_changed(self, old: Object | None, new: Object | None) -> None:
+        if old and new and old.metadata.generation != new.metadata.generation:
+            pools = self._context.cache.pools.values()
+            self._backoff.forget([pool.name for pool in pools if pool.node_class_name == new.name])
 
 
 def _real(pods: Iterable[Pod]) -> list[Pod]:
