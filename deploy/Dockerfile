@@ -3,13 +3,15 @@ ARG BASE=python:3.13-slim
 
 FROM ${BASE} AS build
 ARG PREFIX=/opt/moksu
+# For AKS: --extra=azure
+ARG EXTRAS=
 WORKDIR /source
 RUN python -m venv .tools && .tools/bin/pip install --quiet --no-cache-dir uv
 COPY pyproject.toml uv.lock README.md LICENSE ./
 COPY src src
 # The controller never fetches a control plane, so the sandbox's installer stays out.
 RUN UV_PROJECT_ENVIRONMENT=${PREFIX} .tools/bin/uv sync --frozen --no-dev --no-editable --no-cache \
-    --compile-bytecode --python .tools/bin/python --no-install-package py-rattler
+    --compile-bytecode --python .tools/bin/python --no-install-package py-rattler ${EXTRAS}
 
 FROM ${BASE}
 ARG PREFIX=/opt/moksu

@@ -7,7 +7,7 @@ import pytest
 pytest.register_assert_rewrite("tests.e2e.harness", "tests.providers.contract")
 
 # Set on import, so that it holds for module-level code and for every subprocess.
-for inherited in [name for name in os.environ if name.startswith(("AWS_", "KUBERNETES_"))]:
+for inherited in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "KUBERNETES_"))]:
     del os.environ[inherited]
 os.environ.update(
     AWS_ACCESS_KEY_ID="testing",

@@ -41,3 +41,14 @@ def without_nulls(value: Any) -> Any:
     if isinstance(value, list):
         return [without_nulls(item) for item in value]
     return value
+
+
+def without_defaults(value: Any) -> Any:
+    """msgspec's own omission goes by identity, so it keeps a default that a manifest spells out."""
+    if isinstance(value, tuple):
+        return [without_defaults(item) for item in value]
+    if not isinstance(value, Model):
+        return value
+    own = ((field, getattr(value, field.name)) for field in msgspec.structs.fields(value))
+    kept = {field.encode_name: without_defaults(item) for field, item in own if item != field.default}
+    return {name: item for name, item in kept.items() if item not in ("", [], {})}

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import sys
 import time
@@ -25,6 +26,7 @@ from moksu.catalog.types import Catalog, InstanceType
 from moksu.cli.options import ESTIMATE_NOTE, CatalogFile, Output, plain_console
 from moksu.providers.aws.catalog.bundled import DEFAULT_REGION, bundled_catalog
 from moksu.providers.aws.catalog.ec2 import aws_label
+from moksu.providers.azure.offline import fetch_catalog as azure_catalog
 
 command = App(
     name="catalog",
@@ -39,29 +41,35 @@ _GIB = 2**30
 
 
 @command.command
-def refresh(*, region: str, file: Path | None = None) -> None:
+def refresh(*, region: str, file: Path | None = None, provider: Literal["aws", "azure"] = "aws") -> None:
     """Save a region's real instance types and prices as a catalog file, for --catalog.
 
-    It reads from AWS with your own credentials, and changes nothing there.
+    It reads from the cloud with your own credentials, and changes nothing there.
 
     Parameters
     ----------
     region
-        The AWS region, such as us-east-1.
+        The region, such as us-east-1 or westeurope.
     file
         Where to save it. By default, catalog-REGION.json.
+    provider
+        The cloud. For azure, set AZURE_SUBSCRIPTION_ID.
     """
+    target = file or Path(f"catalog-{region}.json")
+    catalog = asyncio.run(azure_catalog(region, os.environ) if provider == "azure" else _aws_catalog(region))
+    save_catalog(catalog, target)
+    print(
+        f"Saved {len(catalog.instance_types)} instance types in {len(catalog.zones)} zones of {region} to {target}"
+    )
+
+
+async def _aws_catalog(region: str) -> Catalog:
     from moksu.providers.aws.gateway import Gateway
     from moksu.providers.aws.market.export import fetch_catalog
 
     if not re.fullmatch(r"[a-z]{2,4}(-[a-z]+)+-\d+", region):
         raise InputError(f"--region: {region!r} is not the name of a region, such as us-east-1")
-    target = file or Path(f"catalog-{region}.json")
-    catalog = asyncio.run(fetch_catalog(Gateway(region), time.time()))
-    save_catalog(catalog, target)
-    print(
-        f"Saved {len(catalog.instance_types)} instance types in {len(catalog.zones)} zones of {region} to {target}"
-    )
+    return await fetch_catalog(Gateway(region), time.time())
 
 
 @command.command(name="list")

@@ -19,7 +19,7 @@ def build(source, prefix):
     environment = {**os.environ, "PATH": f"{Path(sys.base_prefix, 'bin')}{os.pathsep}{os.environ['PATH']}"}
     for instruction, _, rest in (line.partition(" ") for line in text.splitlines()):
         if instruction == "RUN":
-            command = Template(rest).substitute(PREFIX=prefix)
+            command = Template(rest).substitute(PREFIX=prefix, EXTRAS="")
             subprocess.run(command, shell=True, check=True, cwd=source, env=environment)
         elif instruction == "COPY" and not rest.startswith("--from"):
             *names, target = rest.split()

@@ -7,11 +7,8 @@ The class is stamped last: until then, its annotation tells which claims were up
 
 import hashlib
 import json
-from typing import Any
 
-from msgspec.structs import fields
-
-from moksu.api.model import Json, Model
+from moksu.api.model import Json, without_defaults
 from moksu.api.nodeclaim import DRIFTED, NodeClaim
 from moksu.api.nodeclass import EC2NodeClass
 from moksu.kube.patches import set_annotations
@@ -32,7 +29,7 @@ _NOT_HASHED = (
 
 def class_hash(node_class: EC2NodeClass, ca_bundle: str) -> str:
     """Defaults are left out, so a field added in a later release changes no hash."""
-    spec = {key: value for key, value in _without_defaults(node_class.spec).items() if key not in _NOT_HASHED}
+    spec = {key: value for key, value in without_defaults(node_class.spec).items() if key not in _NOT_HASHED}
     for unordered in ("blockDeviceMappings", "networkInterfaces"):
         if unordered in spec:
             spec[unordered].sort(key=_canonical)
@@ -55,17 +52,6 @@ def restamp(claim: NodeClaim, node_class: EC2NodeClass, hash: str) -> Json | Non
         drifted = claim.condition(DRIFTED)
         behind = drifted is not None and drifted.reason == NODE_CLASS_DRIFT
     return set_annotations(claim, {CLASS_HASH_VERSION: VERSION} if behind else stamp(hash))
-
-
-def _without_defaults(value: Any) -> Any:
-    """msgspec's own omission goes by identity, so it keeps a default that a manifest spells out."""
-    if isinstance(value, tuple):
-        return [_without_defaults(each) for each in value]
-    if not isinstance(value, Model):
-        return value
-    own = ((field, getattr(value, field.name)) for field in fields(value))
-    kept = {field.encode_name: _without_defaults(each) for field, each in own if each != field.default}
-    return {name: each for name, each in kept.items() if each not in ("", [], {})}
 
 
 def _canonical(value: object) -> str:
