@@ -89,7 +89,8 @@ def _shape(kind: inspect.Type, path: str, fields: dict[str, Field]) -> Json:
 def _object(struct: inspect.StructType, path: str, fields: dict[str, Field]) -> Json:
     # The API server owns the schema of an object's own metadata.
     own = {} if path else {"apiVersion": "string", "kind": "string", "metadata": "object"}
-    members = [member for member in struct.fields if member.encode_name not in own]
+    left_out = () if path else (*own, "unreadable")  # that one exists only in memory
+    members = [member for member in struct.fields if member.encode_name not in left_out]
     properties = {name: {"type": kind} for name, kind in own.items()}
     for member in members:
         member_path = f"{path}.{member.encode_name}".removeprefix(".")
