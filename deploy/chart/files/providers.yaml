@@ -3,3 +3,7 @@ aws:
   group: karpenter.k8s.aws
   kind: EC2NodeClass
   plural: ec2nodeclasses
+azure:
+  group: karpenter.azure.com
+  kind: AKSNodeClass
+  plural: aksnodeclasses

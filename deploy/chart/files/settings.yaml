@@ -143,3 +143,12 @@ memoryLimit:
 cpuRequests:
   variable: CPU_REQUESTS
   default: "1000"
+azureSubscriptionId:
+  variable: AZURE_SUBSCRIPTION_ID
+  default: ""
+armResourceGroup:
+  variable: ARM_RESOURCE_GROUP
+  default: ""
+aksMachinesPoolName:
+  variable: AKS_MACHINES_POOL_NAME
+  default: moksu
