@@ -9,9 +9,13 @@ WORKDIR /source
 RUN python -m venv .tools && .tools/bin/pip install --quiet --no-cache-dir uv
 COPY pyproject.toml uv.lock README.md LICENSE ./
 COPY src src
-# The controller never fetches a control plane, so the sandbox's installer stays out.
+# What only the sandbox, the simulator and the reader of Terraform files need stays out.
+# Azure's SDK needs cryptography too.
 RUN UV_PROJECT_ENVIRONMENT=${PREFIX} .tools/bin/uv sync --frozen --no-dev --no-editable --no-cache \
-    --compile-bytecode --python .tools/bin/python --no-install-package py-rattler ${EXTRAS}
+    --compile-bytecode --python .tools/bin/python ${EXTRAS} \
+    --no-install-package py-rattler --no-install-package looptime \
+    --no-install-package python-hcl2 --no-install-package lark --no-install-package regex \
+    `test -n "${EXTRAS}" || printf -- '--no-install-package %s ' cryptography cffi pycparser`
 
 FROM ${BASE}
 ARG PREFIX=/opt/moksu

@@ -145,6 +145,7 @@ def _controller_schema() -> Json:
     return _only(
         containerName=_NAME,
         image=image,
+        extraArgs=_TEXTS,
         env={"type": "array", "items": variable},
         resources=_RESOURCES,
         securityContext=_MAP,
@@ -170,6 +171,7 @@ def _values_schema() -> Json:
         provider={"enum": [provider.name for provider in PROVIDERS]},
         settings=_settings_schema(),
         logLevel={"enum": ["debug", "info", "warn", "error"]},
+        catalog=_TEXT,
         logOutputPaths=_TEXTS,
         logErrorOutputPaths=_TEXTS,
         controller=_controller_schema(),

@@ -29,6 +29,9 @@ settings:
     staticCapacity: false
     capacityBuffer: false
 
+# The content of a catalog file, which fixes types and prices: --set-file catalog=FILE.
+catalog: ""
+
 logLevel: info
 logOutputPaths: [stdout]
 
@@ -40,6 +43,8 @@ controller:
     # By default: the chart's appVersion.
     tag: ""
     digest: ""
+  # More arguments for `moksu run`, each as --name=value.
+  extraArgs: []
   env: []
   envFrom: []
   resources:
@@ -61,8 +66,8 @@ controller:
 crds:
   # Install and upgrade the CRDs with the release. An uninstall never removes them.
   install: true
-  # Leave alone any CRD that something else installed, such as Karpenter's chart. This needs a live
-  # cluster: with `helm template` or Argo CD, set `install: false` instead.
+  # Leave alone any CRD that something else installed, such as Karpenter's chart. `helm template` and
+  # Argo CD cannot see the cluster, so they render no CRD unless this is false.
   skipExisting: true
 
 uninstall:

@@ -9,6 +9,9 @@ locals {
     { eks-pod-identity-agent = !local.irsa && var.install_pod_identity_agent },
   )
 
+  # With NONE, EKS fails the add-on rather than reset what a self-managed copy had set, such as prefix delegation.
+  on_conflict = var.overwrite_addon_settings ? "OVERWRITE" : "NONE"
+
   # The first kind runs on every node, and the second needs the first.
   node_addons    = toset([for name in ["eks-pod-identity-agent", "kube-proxy", "vpc-cni"] : name if local.wanted[name]])
   service_addons = toset([for name in ["aws-ebs-csi-driver", "coredns"] : name if local.wanted[name]])
@@ -67,7 +70,7 @@ resource "aws_eks_addon" "node" {
   addon_name                  = each.key
   addon_version               = data.aws_eks_addon_version.this[each.key].version
   service_account_role_arn    = local.irsa && each.key == "vpc-cni" ? module.addon_role[each.key].arn : null
-  resolve_conflicts_on_create = "OVERWRITE"
+  resolve_conflicts_on_create = local.on_conflict
   resolve_conflicts_on_update = "PRESERVE"
   preserve                    = true
   tags                        = var.tags
@@ -83,7 +86,7 @@ resource "aws_eks_addon" "service" {
   addon_version               = data.aws_eks_addon_version.this[each.key].version
   service_account_role_arn    = local.irsa && each.key == "aws-ebs-csi-driver" ? module.addon_role[each.key].arn : null
   configuration_values        = length(var.system_node_selector) > 0 ? local.service_addon_settings[each.key] : null
-  resolve_conflicts_on_create = "OVERWRITE"
+  resolve_conflicts_on_create = local.on_conflict
   resolve_conflicts_on_update = "PRESERVE"
   preserve                    = each.key == "coredns"
   tags                        = var.tags
@@ -92,7 +95,7 @@ resource "aws_eks_addon" "service" {
 }
 
 resource "kubernetes_storage_class_v1" "gp3" {
-  count = local.wanted["storage-class"] ? 1 : 0
+  count = var.install_in_cluster && local.wanted["storage-class"] ? 1 : 0
 
   metadata {
     name        = "gp3"

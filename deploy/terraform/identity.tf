@@ -17,7 +17,7 @@ locals {
 
   controller_policy = yamldecode(templatefile("${path.module}/policies/controller.yaml", merge(local.policy_values, {
     queue_arn      = aws_sqs_queue.interruptions.arn
-    node_role_arns = jsonencode(concat([aws_iam_role.node.arn], sort(var.other_node_role_arns)))
+    node_role_arns = jsonencode(concat([local.node_role_arn], aws_iam_role.windows[*].arn, sort(var.other_node_role_arns)))
     parameter_arns = jsonencode(concat(["arn:${local.partition}:ssm:${local.region}::parameter/aws/service/*"], sort(var.ami_parameter_arns)))
   })))
 }

@@ -103,7 +103,7 @@ module "balancer_role" {
 }
 
 resource "helm_release" "balancer" {
-  count = local.wanted[local.balancer_name] ? 1 : 0
+  count = var.install_in_cluster && local.wanted[local.balancer_name] ? 1 : 0
 
   name       = local.balancer_name
   namespace  = "kube-system"
@@ -127,7 +127,7 @@ resource "helm_release" "balancer" {
 }
 
 resource "kubernetes_ingress_class_v1" "alb" {
-  count = local.wanted["ingress-class"] ? 1 : 0
+  count = var.install_in_cluster && local.wanted["ingress-class"] ? 1 : 0
 
   metadata {
     name        = "alb"

@@ -1,31 +1,23 @@
-# What a node needs: a role, a way into the cluster, and subnets and security groups that can be found.
+# What a node needs: a role, and a way into the cluster.
 
 locals {
+  makes_node_role = var.existing_node_role == null
+  node_role_arn   = local.makes_node_role ? aws_iam_role.node[0].arn : var.existing_node_role.arn
+  node_role_name  = local.makes_node_role ? aws_iam_role.node[0].name : basename(var.existing_node_role.arn)
+  node_access     = local.makes_node_role ? var.node_access : "none"
+
+  common_node_policy_arns = {
+    worker   = "${local.aws_policies}/AmazonEKSWorkerNodePolicy"
+    registry = "${local.aws_policies}/AmazonEC2ContainerRegistryPullOnly"
+    sessions = "${local.aws_policies}/AmazonSSMManagedInstanceCore"
+  }
   node_policy_arns = merge(
-    {
-      worker   = "${local.aws_policies}/AmazonEKSWorkerNodePolicy"
-      registry = "${local.aws_policies}/AmazonEC2ContainerRegistryPullOnly"
-      sessions = "${local.aws_policies}/AmazonSSMManagedInstanceCore"
-    },
+    local.common_node_policy_arns,
     local.wanted["vpc-cni"] ? {} : { cni = local.cni_policy_arn },
     var.node_policy_arns,
   )
 
-  # A cluster from before access entries reports no mode.
-  authentication_mode = try(data.aws_eks_cluster.this.access_config[0].authentication_mode, "CONFIG_MAP")
-
-  private_subnet_ids = [for id, subnet in data.aws_subnet.cluster : id if !subnet.map_public_ip_on_launch]
-  cluster_subnet_ids = length(local.private_subnet_ids) > 0 ? local.private_subnet_ids : keys(data.aws_subnet.cluster)
-  discovery_tag      = "karpenter.sh/discovery"
-}
-
-resource "aws_iam_role" "node" {
-  name                 = "${local.name}-node"
-  description          = "Nodes that moksu launches for ${var.cluster_name}"
-  permissions_boundary = var.permissions_boundary_arn
-  tags                 = var.tags
-
-  assume_role_policy = jsonencode({
+  node_trust_policy = jsonencode({
     Version = "2012-10-17"
     Statement = [{
       Effect    = "Allow"
@@ -33,28 +25,46 @@ resource "aws_iam_role" "node" {
       Principal = { Service = "ec2.${data.aws_partition.current.dns_suffix}" }
     }]
   })
+
+  # A cluster from before access entries reports no mode.
+  authentication_mode = try(data.aws_eks_cluster.this.access_config[0].authentication_mode, "CONFIG_MAP")
+}
+
+resource "aws_iam_role" "node" {
+  count = local.makes_node_role ? 1 : 0
+
+  name                 = "${local.name}-node"
+  description          = "Nodes that moksu launches for ${var.cluster_name}"
+  assume_role_policy   = local.node_trust_policy
+  permissions_boundary = var.permissions_boundary_arn
+  tags                 = var.tags
+}
+
+moved {
+  from = aws_iam_role.node
+  to   = aws_iam_role.node[0]
 }
 
 resource "aws_iam_role_policy_attachment" "node" {
-  for_each = local.node_policy_arns
+  for_each = { for name, arn in local.node_policy_arns : name => arn if local.makes_node_role }
 
-  role       = aws_iam_role.node.name
+  role       = local.node_role_name
   policy_arn = each.value
 }
 
 resource "aws_iam_role_policy" "node_ipv6" {
-  count = local.wanted["vpc-cni"] ? 0 : 1
+  count = local.makes_node_role && !local.wanted["vpc-cni"] ? 1 : 0
 
   name   = "ipv6"
-  role   = aws_iam_role.node.name
+  role   = local.node_role_name
   policy = local.cni_ipv6_policy
 }
 
 resource "aws_eks_access_entry" "node" {
-  count = var.node_access == "access-entry" ? 1 : 0
+  count = local.node_access == "access-entry" ? 1 : 0
 
   cluster_name  = var.cluster_name
-  principal_arn = aws_iam_role.node.arn
+  principal_arn = local.node_role_arn
   type          = "EC2_LINUX"
   tags          = var.tags
 
@@ -66,32 +76,43 @@ resource "aws_eks_access_entry" "node" {
   }
 }
 
+# A role can have only one access entry, and Windows needs its own type, so it gets a role of its own.
+resource "aws_iam_role" "windows" {
+  count = var.windows_nodes ? 1 : 0
+
+  name                 = "${local.name}-windows-node"
+  description          = "Windows nodes that moksu launches for ${var.cluster_name}"
+  assume_role_policy   = local.node_trust_policy
+  permissions_boundary = var.permissions_boundary_arn
+  tags                 = var.tags
+}
+
+resource "aws_iam_role_policy_attachment" "windows" {
+  for_each = { for name, arn in merge(local.common_node_policy_arns, var.node_policy_arns) : name => arn if var.windows_nodes }
+
+  role       = aws_iam_role.windows[0].name
+  policy_arn = each.value
+}
+
+resource "aws_eks_access_entry" "windows" {
+  count = var.windows_nodes && var.node_access != "none" ? 1 : 0
+
+  cluster_name  = var.cluster_name
+  principal_arn = aws_iam_role.windows[0].arn
+  type          = "EC2_WINDOWS"
+  tags          = var.tags
+
+  lifecycle {
+    precondition {
+      condition     = local.authentication_mode != "CONFIG_MAP"
+      error_message = "windows_nodes needs access entries, and the cluster's authentication mode is CONFIG_MAP: change it to API_AND_CONFIG_MAP."
+    }
+  }
+}
+
 resource "aws_iam_service_linked_role" "spot" {
   count = var.create_spot_service_linked_role ? 1 : 0
 
   aws_service_name = "spot.amazonaws.com"
   tags             = var.tags
-}
-
-data "aws_subnet" "cluster" {
-  for_each = var.subnet_ids == null ? toset(local.cluster_vpc.subnet_ids) : toset([])
-
-  id = each.key
-}
-
-# Keyed by ID: with an index, removing one would briefly untag the others, and drift their nodes.
-resource "aws_ec2_tag" "discovery" {
-  for_each = setunion(coalesce(var.subnet_ids, toset(local.cluster_subnet_ids)), coalesce(var.security_group_ids, []))
-
-  resource_id = each.key
-  key         = local.discovery_tag
-  value       = var.cluster_name
-}
-
-resource "aws_ec2_tag" "cluster_security_group" {
-  count = var.security_group_ids == null ? 1 : 0
-
-  resource_id = local.cluster_vpc.cluster_security_group_id
-  key         = local.discovery_tag
-  value       = var.cluster_name
 }

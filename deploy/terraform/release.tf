@@ -9,7 +9,7 @@ locals {
     serviceAccount = { name = local.service_account, annotations = module.controller_role.annotations }
     nodeSelector   = var.system_node_selector
     uninstall      = { removeNodes = var.remove_nodes_on_destroy }
-    awsAuth        = { nodeRoleArn = var.node_access == "aws-auth" ? aws_iam_role.node.arn : "" }
+    awsAuth        = { nodeRoleArn = local.node_access == "aws-auth" ? local.node_role_arn : "" }
 
     settings = {
       clusterName            = var.cluster_name
@@ -19,7 +19,9 @@ locals {
       auto                   = var.auto_mode
       autoGeneralPurposePool = contains(var.auto_pools, "general-purpose")
       autoSystemPool         = contains(var.auto_pools, "system")
-      autoNodeRole           = aws_iam_role.node.name
+      autoNodeRole           = local.node_role_name
+      autoSubnetIds          = join(",", coalesce(var.subnet_ids, []))
+      autoSecurityGroupIds   = join(",", coalesce(var.security_group_ids, []))
       autoAmiSoakTime        = var.ami_soak_time
     }
   }
@@ -27,6 +29,8 @@ locals {
 
 # Renders the chart, so that a bad entry in helm_values fails the plan rather than the apply.
 data "helm_template" "check" {
+  count = var.install_in_cluster ? 1 : 0
+
   name  = "moksu"
   chart = local.chart
   values = [
@@ -36,6 +40,8 @@ data "helm_template" "check" {
 }
 
 resource "helm_release" "moksu" {
+  count = var.install_in_cluster ? 1 : 0
+
   name             = "moksu"
   namespace        = var.namespace
   create_namespace = true
@@ -52,13 +58,15 @@ resource "helm_release" "moksu" {
   # A destroy goes the other way: nodes are removed while all of this is still there.
   depends_on = [
     aws_cloudwatch_event_target.interruptions,
-    aws_ec2_tag.cluster_security_group,
-    aws_ec2_tag.discovery,
+    aws_ec2_tag.primary_security_group,
+    aws_ec2_tag.selected,
     aws_eks_access_entry.node,
+    aws_eks_access_entry.windows,
     aws_eks_addon.node,
     aws_eks_addon.service,
     aws_iam_role_policy.node_ipv6,
     aws_iam_role_policy_attachment.node,
+    aws_iam_role_policy_attachment.windows,
     aws_iam_service_linked_role.spot,
     aws_sqs_queue_policy.interruptions,
     helm_release.balancer,
@@ -67,7 +75,7 @@ resource "helm_release" "moksu" {
 
   lifecycle {
     precondition {
-      condition     = var.node_access != "aws-auth" || local.authentication_mode != "API"
+      condition     = local.node_access != "aws-auth" || local.authentication_mode != "API"
       error_message = "node_access is \"aws-auth\", but the cluster's authentication mode is API: set node_access = \"access-entry\"."
     }
     precondition {
@@ -75,4 +83,9 @@ resource "helm_release" "moksu" {
       error_message = "cluster_name names a cluster with EKS Auto Mode on, which owns the NodePool and NodeClaim CRDs: turn it off first."
     }
   }
+}
+
+moved {
+  from = helm_release.moksu
+  to   = helm_release.moksu[0]
 }

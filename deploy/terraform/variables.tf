@@ -50,6 +50,13 @@ variable "tags" {
   nullable    = false
 }
 
+variable "install_in_cluster" {
+  description = "Install the charts and classes. With `false`, the module makes only the AWS side: give `chart_values` to Argo CD or Flux. Turning it off later uninstalls moksu."
+  type        = bool
+  default     = true
+  nullable    = false
+}
+
 variable "helm_values" {
   description = "Values for the chart, which win over the module's."
   type        = any
@@ -129,6 +136,25 @@ variable "ami_parameter_arns" {
 
 # Nodes
 
+variable "existing_node_role" {
+  description = "A node role to use in place of a new one, as { arn = ARN }. Its policies and its access to the cluster are left alone."
+  # An object is known to be set even when its ARN comes from the same apply.
+  type    = object({ arn = string })
+  default = null
+
+  validation {
+    condition     = var.existing_node_role == null || can(regex("^arn:[-a-z]+:iam::[0-9]{12}:role/", var.existing_node_role.arn))
+    error_message = "existing_node_role.arn must be the ARN of an IAM role, not its name."
+  }
+}
+
+variable "windows_nodes" {
+  description = "Make a role and an EC2_WINDOWS access entry for Windows nodes."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
 variable "node_access" {
   description = "How nodes are let into the cluster: `access-entry`, `aws-auth`, or `none` if you see to it."
   type        = string
@@ -166,7 +192,7 @@ variable "other_node_role_arns" {
 }
 
 variable "subnet_ids" {
-  description = "Subnets to tag for discovery. By default: the cluster's private ones. Pass [] to tag them yourself."
+  description = "The subnets that auto mode's class starts with. By default: those with the discovery tag, or else those of the nodes that run CoreDNS."
   type        = set(string)
   default     = null
 
@@ -177,7 +203,7 @@ variable "subnet_ids" {
 }
 
 variable "security_group_ids" {
-  description = "Security groups to tag for discovery. By default: the cluster's own. Pass [] to tag them yourself."
+  description = "The security groups that auto mode's class starts with. By default they are found as its subnets are."
   type        = set(string)
   default     = null
 
@@ -185,6 +211,13 @@ variable "security_group_ids" {
     condition     = alltrue([for id in coalesce(var.security_group_ids, []) : can(regex("^sg-[0-9a-f]+$", id))])
     error_message = "security_group_ids must hold IDs such as sg-0123abcd."
   }
+}
+
+variable "tag_for_discovery" {
+  description = "Put the karpenter.sh/discovery tag on `subnet_ids` and `security_group_ids`, or without them on the cluster's own. Only for those that no other state owns."
+  type        = bool
+  default     = false
+  nullable    = false
 }
 
 variable "create_spot_service_linked_role" {
@@ -237,6 +270,13 @@ variable "skip_addons" {
     condition     = length(setsubtract(var.skip_addons, ["vpc-cni", "kube-proxy", "coredns", "aws-ebs-csi-driver", "aws-load-balancer-controller", "storage-class", "ingress-class"])) == 0
     error_message = "skip_addons may hold vpc-cni, kube-proxy, coredns, aws-ebs-csi-driver, aws-load-balancer-controller, storage-class and ingress-class."
   }
+}
+
+variable "overwrite_addon_settings" {
+  description = "Let a new add-on reset the settings of a self-managed copy. Otherwise a conflict fails the apply, and changes nothing."
+  type        = bool
+  default     = false
+  nullable    = false
 }
 
 variable "kubernetes_version" {

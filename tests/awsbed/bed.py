@@ -65,6 +65,8 @@ class AwsBed:
         self.subnets = {}
         """Zones by subnet id."""
         self.subnet_sizes = {}
+        self.cluster_subnets = []
+        """The control plane's, if not the first three."""
         self.shifted_zone_ids = []
         self.front = Front(_moto_port())
         self.market = Market(ZONES, families)
@@ -200,6 +202,19 @@ class AwsBed:
         self.queue_url = self.client("sqs").create_queue(QueueName=self.queue_name)["QueueUrl"]
         self.images.release(self.kubernetes)
 
+    def add_route_out(self):
+        """Only for the subnets so far: later ones get the main table, which leads nowhere."""
+        ec2 = self.client("ec2")
+        table = ec2.create_route_table(VpcId=self.vpc_id)["RouteTable"]["RouteTableId"]
+        gateway = ec2.create_nat_gateway(SubnetId=next(iter(self.subnets)), ConnectivityType="private")[
+            "NatGateway"
+        ]
+        ec2.create_route(
+            RouteTableId=table, DestinationCidrBlock="0.0.0.0/0", NatGatewayId=gateway["NatGatewayId"]
+        )
+        for subnet_id in self.subnets:
+            ec2.associate_route_table(RouteTableId=table, SubnetId=subnet_id)
+
     def _describe_subnets(self, parameters):
         subnets = self.from_moto("ec2", "describe_subnets", parameters)["Subnets"]
         counted = [
@@ -216,6 +231,8 @@ class AwsBed:
         cluster["resourcesVpcConfig"].update(
             vpcId=self.vpc_id, clusterSecurityGroupId=self.cluster_security_group_id
         )
+        if self.cluster_subnets:
+            cluster["resourcesVpcConfig"]["subnetIds"] = self.cluster_subnets
         cluster.update(
             version=self.kubernetes,
             endpoint=ENDPOINT,

@@ -1,14 +1,19 @@
 """The chart as `helm template` renders it."""
 
+import base64
+import json
 import tomllib
 from itertools import product
 
 import pytest
+import yaml
 
 from deploy.generate_chart import generated_files
 from moksu.api.settings import parse_settings
+from moksu.catalog.file import format_catalog, load_catalog
 from moksu.installation.rights import Right, needed_rights
-from tests.deploy.helm import CHART, DEPLOY, NAMESPACE, HelmFailed, helm, render, with_required
+from moksu.providers.aws.catalog.bundled import bundled_catalog
+from tests.deploy.helm import CHART, DEPLOY, NAMESPACE, HelmFailed, Rendered, helm, render, with_required
 
 ALL_GATES = {"nodeOverlay": True, "capacityBuffer": True}
 
@@ -132,6 +137,8 @@ def test_the_service_monitor_finds_the_metrics_port():
         ({"settings": {"interruptionQueue": "https://queue.test/1/a"}}, "/settings/interruptionQueue"),
         ({"settings": {"featureGates": {"drift": True}}}, "drift"),
         ({"settings": {"disableLeaderElection": True}}, "settings.disableLeaderElection"),
+        ({"controller": {"extraArgs": ["--dry-run"]}}, "controller.extraArgs"),
+        ({"catalog": "catalog.json"}, "--set-file"),
         ({"replicas": -1}, "/replicas"),
         ({"serviceAccount": {"create": False}}, "serviceAccount.name"),
         ({"controller": {"env": [{"name": "MOKSU_AUTO", "value": "true"}]}}, "settings.auto"),
@@ -147,3 +154,31 @@ def test_the_lease_is_beside_the_controller_unless_karpenter_keeps_it_elsewhere(
     assert render().variables()["LEADER_ELECTION_NAMESPACE"] == NAMESPACE
     moved = render(settings={"leaderElectionNamespace": "karpenter"})
     assert moved.one("Role")["metadata"]["namespace"] == "karpenter"
+
+
+def test_without_a_live_cluster_no_crd_is_rendered_unless_asked_for():
+    def crds(**values):
+        return helm("template", CHART, values=with_required({"crds": values})).count(
+            "kind: CustomResourceDefinition"
+        )
+
+    assert (crds(), crds(skipExisting=False)) == (0, 5)
+
+
+def test_a_catalog_larger_than_a_config_map_reaches_the_controller_whole(tmp_path):
+    source = tmp_path / "catalog.json"
+    source.write_text(format_catalog(bundled_catalog()))
+    arguments = ("template", "moksu", CHART, f"--set-file=catalog={source}")
+    text = helm(*arguments, values=with_required({"controller": {"extraArgs": ["--hold-duration=1m"]}}))
+    chart = Rendered(filter(None, yaml.load_all(text, yaml.CSafeLoader)))
+
+    [volume], [mount] = chart.pod()["volumes"], chart.container()["volumeMounts"]
+    for projected in volume["projected"]["sources"]:
+        config_map = chart.one("ConfigMap", projected["configMap"]["name"])
+        assert len(json.dumps(config_map)) < 256 * 1024
+        for name, content in config_map["binaryData"].items():
+            (tmp_path / name).write_bytes(base64.b64decode(content))
+
+    assert source.stat().st_size > 2**20
+    assert format_catalog(load_catalog(tmp_path)) == source.read_text()
+    assert chart.container()["args"][2:] == [f"--catalog={mount['mountPath']}", "--hold-duration=1m"]

@@ -5,9 +5,11 @@ import time
 
 import pytest
 
+from moksu.api.crds import all_crds
 from moksu.api.timestamps import format_timestamp
 from moksu.cli.main import run
 from tests import builders
+from tests.awsbed.eks_module import EksModule
 from tests.awsbed.listing import as_tags
 from tests.deploy.eks import Eks
 from tests.deploy.helm import NAMESPACE, render
@@ -30,6 +32,7 @@ class Site:
     def __init__(self, bed, cluster, moksu, capsys):
         self._bed, self._cluster, self._capsys = bed, cluster, capsys
         self.eks = Eks(bed)
+        bed.add_route_out()
         self.caller = "arn:aws:sts::123456789012:assumed-role/moksu/pod"
         bed.route("sts:GetCallerIdentity", lambda _: {"Arn": self.caller})
         self.node_role = bed.client("iam").get_role(RoleName=bed.role)["Role"]["Arn"]
@@ -179,3 +182,41 @@ def test_a_missing_crd_is_named_where_there_is_no_chart_or_cluster_name(
     table = capsys.readouterr().out
     assert "does not serve nodeoverlays" in table
     assert "no cluster name is set, so AWS was not checked" in table
+
+
+def test_the_control_planes_network_and_old_crds_are_named(bed, cluster, capsys):
+    def problems():
+        capsys.readouterr()
+        run(["doctor", f"--kubeconfig={cluster.kubeconfig}", "-o", "json"])
+        checks = json.loads(capsys.readouterr().out)["checks"]
+        return [f"{found['status']} {found['message']}" for found in checks if found["status"] != "ok"]
+
+    def node_class(name, subnets, groups, **spec):
+        terms = {"subnetSelectorTerms": subnets, "securityGroupSelectorTerms": groups}
+        return bed.node_class(name, **{key: [{"id": id} for id in ids] for key, ids in terms.items()}, **spec)
+
+    site, eks, primary = EksModule(bed), Eks(bed), bed.cluster_security_group_id
+    eks.entries[bed.client("iam").get_role(RoleName=bed.role)["Role"]["Arn"]] = {"type": "EC2_LINUX"}
+    windows = [{"alias": "windows2022@latest"}]
+    cluster.apply(
+        *site.manifests,
+        node_class("sound", site.node_subnets, [site.node_group_id]),
+        node_class("closed", site.control_plane_subnets, [primary]),
+        node_class("doubled", site.node_subnets, [site.node_group_id, primary], amiSelectorTerms=windows),
+    )
+    field = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/nodes"
+    removal = json.dumps([{"op": "remove", "path": field}])
+    cluster.kubectl("patch", "crd", "nodepools.karpenter.sh", "--type=json", f"--patch={removal}")
+    try:
+        found = "\n".join(problems())
+    finally:
+        cluster.plane.install_crds(all_crds())
+
+    assert (
+        f"failed EC2NodeClass closed: there is no route out of {site.control_plane_subnets[0][:7]}" in found
+    )
+    assert "failed EC2NodeClass closed: its pods cannot reach CoreDNS" in found
+    assert "warning EC2NodeClass doubled: sg-" in found
+    assert "EC2NodeClass sound: " not in found
+    assert "kube-proxy fails on its Windows nodes" in found
+    assert "so the API server drops status.nodes" in found

@@ -26,6 +26,9 @@ disableLeaderElection:
 leaderElectionName:
   variable: LEADER_ELECTION_NAME
   default: karpenter-leader-election
+ignoreOtherLeases:
+  variable: MOKSU_IGNORE_OTHER_LEASES
+  default: "false"
 leaderElectionNamespace:
   variable: LEADER_ELECTION_NAMESPACE
   default: ""
@@ -82,6 +85,12 @@ autoSystemPool:
   default: "true"
 autoNodeRole:
   variable: MOKSU_AUTO_NODE_ROLE
+  default: ""
+autoSubnetIds:
+  variable: MOKSU_AUTO_SUBNET_IDS
+  default: ""
+autoSecurityGroupIds:
+  variable: MOKSU_AUTO_SECURITY_GROUP_IDS
   default: ""
 autoAmiSoakTime:
   variable: MOKSU_AUTO_AMI_SOAK_TIME

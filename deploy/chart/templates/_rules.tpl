@@ -64,6 +64,11 @@
 {{ include "moksu.readRules" . }}
 {{- if not .Values.settings.dryRun }}
 {{ include "moksu.writeRules" . }}
+# To notice an autoscaler that leads through a Lease in another namespace.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "moksu.leaseName" . | quote }}]
+  verbs: [list]
 {{- end }}
 {{- if include "moksu.isOn" (list . "bindPods") }}
 - apiGroups: [""]

@@ -5,6 +5,12 @@
 {{- if eq (int .Values.controller.metrics.port) (int .Values.controller.healthProbe.port) }}
 {{- fail "controller.metrics.port and controller.healthProbe.port must differ" }}
 {{- end }}
+{{- $extraArgs := .Values.controller.extraArgs | default list }}
+{{- range $extraArgs }}
+{{- if regexMatch "^--(no-)?(provider|auto|bind-pods|surge|dry-run|feature-gates|disable-leader-election|leader-election-name|leader-election-namespace)(=|$)" . }}
+{{- fail (printf "controller.extraArgs has %s, on which the rest of the chart depends: set its value under settings instead" .) }}
+{{- end }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "moksu.metadata" (dict "root" . "component" "controller") }}
@@ -36,13 +42,13 @@ spec:
       {{- end }}
       {{- include "moksu.pod" . | nindent 6 }}
       {{- include "moksu.placement" . | nindent 6 }}
-      {{- with .Values.extraVolumes }}
+      {{- with concat (include "moksu.catalogVolumes" . | fromJsonArray) (.Values.extraVolumes | default list) }}
       volumes:
         {{- toYaml . | nindent 8 }}
       {{- end }}
       containers:
         - name: {{ .Values.controller.containerName }}
-          args: [run, --provider={{ include "moksu.provider" . }}]
+          args: {{ concat (list "run" (print "--provider=" (include "moksu.provider" .))) (include "moksu.catalogArgs" . | fromJsonArray) $extraArgs | toJson }}
           {{- include "moksu.container" . | nindent 10 }}
           env:
             {{- include "moksu.env" . | nindent 12 }}
@@ -68,7 +74,7 @@ spec:
             timeoutSeconds: 30
           resources:
             {{- toYaml .Values.controller.resources | nindent 12 }}
-          {{- with .Values.controller.extraVolumeMounts }}
+          {{- with concat (include "moksu.catalogMounts" . | fromJsonArray) (.Values.controller.extraVolumeMounts | default list) }}
           volumeMounts:
             {{- toYaml . | nindent 12 }}
           {{- end }}

@@ -1,5 +1,6 @@
-{{- /* An autoscaler that leads through a Lease in another namespace would act on the same nodes as this one. */}}
-{{- if not .Values.settings.dryRun }}
+{{- /* An autoscaler that leads through a Lease in another namespace would act on the same nodes as this one.
+Without a live cluster this finds nothing, and the controller's own check is what holds it back. */}}
+{{- if not (or .Values.settings.dryRun .Values.settings.ignoreOtherLeases) }}
 {{- $namespace := include "moksu.leaseNamespace" . }}
 {{- $name := include "moksu.leaseName" . }}
 {{- range dig "items" list (lookup "coordination.k8s.io/v1" "Lease" "" "") }}

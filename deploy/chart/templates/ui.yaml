@@ -31,6 +31,7 @@ spec:
     spec:
       serviceAccountName: {{ $account | quote }}
       {{- include "moksu.pod" . | nindent 6 }}
+      volumes: {{ include "moksu.catalogVolumes" . }}
       containers:
         - name: ui
           args:
@@ -41,6 +42,10 @@ spec:
             {{- range .Values.ui.allowedHosts }}
             - {{ printf "--allowed-host=%s" . | quote }}
             {{- end }}
+            {{- range include "moksu.catalogArgs" . | fromJsonArray }}
+            - {{ . }}
+            {{- end }}
+          volumeMounts: {{ include "moksu.catalogMounts" . }}
           {{- include "moksu.container" . | nindent 10 }}
           env:
             {{- include "moksu.env" . | nindent 12 }}

@@ -66,8 +66,12 @@ run "defaults" {
     error_message = "Nodes join by an access entry."
   }
   assert {
-    condition     = keys(aws_ec2_tag.discovery) == ["subnet-a", "subnet-b"] && aws_ec2_tag.cluster_security_group[0].resource_id == "sg-c"
-    error_message = "The cluster's subnets and security group are tagged."
+    condition     = length(aws_ec2_tag.selected) + length(aws_ec2_tag.primary_security_group) == 0 && local.values.settings.autoSubnetIds == ""
+    error_message = "Nothing is tagged, and the controller finds the network."
+  }
+  assert {
+    condition     = aws_eks_addon.node["eks-pod-identity-agent"].resolve_conflicts_on_create == "NONE"
+    error_message = "No add-on overwrites a self-managed copy's settings."
   }
   assert {
     condition     = local.values.controller.image == { repository = "registry.example.test:5000/team/moksu", tag = "1.0", digest = "" }
@@ -128,6 +132,7 @@ run "irsa_and_aws_auth" {
     skip_addons                     = ["coredns", "aws-load-balancer-controller"]
     subnet_ids                      = ["subnet-1"]
     security_group_ids              = []
+    tag_for_discovery               = true
     create_spot_service_linked_role = true
     other_node_role_arns            = ["arn:aws:iam::111122223333:role/KarpenterNodeRole-demo"]
   }
@@ -145,7 +150,7 @@ run "irsa_and_aws_auth" {
     error_message = "Add-ons get their roles by IRSA too, and need no agent."
   }
   assert {
-    condition     = length(aws_eks_access_entry.node) == 0 && local.values.awsAuth.nodeRoleArn == aws_iam_role.node.arn
+    condition     = length(aws_eks_access_entry.node) == 0 && local.values.awsAuth.nodeRoleArn == aws_iam_role.node[0].arn
     error_message = "Nodes join through aws-auth."
   }
   assert {
@@ -153,7 +158,7 @@ run "irsa_and_aws_auth" {
     error_message = "What is skipped is not installed."
   }
   assert {
-    condition     = keys(aws_ec2_tag.discovery) == ["subnet-1"] && length(aws_ec2_tag.cluster_security_group) == 0
+    condition     = keys(aws_ec2_tag.selected) == ["subnet-1"] && length(aws_ec2_tag.primary_security_group) == 0
     error_message = "Only what is named is tagged."
   }
   assert {
@@ -163,6 +168,33 @@ run "irsa_and_aws_auth" {
   assert {
     condition     = aws_iam_service_linked_role.spot[0].aws_service_name == "spot.amazonaws.com"
     error_message = "Spot's role is created on request."
+  }
+}
+
+run "only_the_aws_side" {
+  variables {
+    install_in_cluster = false
+    auto_mode          = true
+    windows_nodes      = true
+    existing_node_role = { arn = "arn:aws:iam::111122223333:role/team/nodes" }
+    subnet_ids         = ["subnet-2", "subnet-1"]
+  }
+
+  assert {
+    condition     = length(helm_release.moksu) + length(helm_release.balancer) + length(kubernetes_storage_class_v1.gp3) + length(kubernetes_ingress_class_v1.alb) == 0
+    error_message = "Nothing is installed in the cluster."
+  }
+  assert {
+    condition     = length(aws_iam_role.node) + length(aws_iam_role_policy_attachment.node) + length(aws_eks_access_entry.node) == 0
+    error_message = "An existing role is left as it is."
+  }
+  assert {
+    condition     = yamldecode(output.chart_values).settings.autoNodeRole == "nodes" && yamldecode(output.chart_values).settings.autoSubnetIds == "subnet-1,subnet-2"
+    error_message = "The chart's values name the role and the subnets."
+  }
+  assert {
+    condition     = aws_eks_access_entry.windows[0].type == "EC2_WINDOWS" && output.windows_node_role_name == "moksu-demo-windows-node"
+    error_message = "Windows nodes have a role and an entry of their own."
   }
 }
 

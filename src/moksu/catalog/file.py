@@ -16,7 +16,7 @@ from moksu.api.fields import suggestion
 from moksu.api.model import Model
 from moksu.api.podspec import Named
 from moksu.api.quantity import PODS, Quantity, Resources, format_resources, parse_amount
-from moksu.api.text import read_text
+from moksu.api.text import decode_text, read_text, too_large
 from moksu.catalog.devices import (
     NVIDIA_DRIVER,
     NVIDIA_GPU,
@@ -29,6 +29,7 @@ from moksu.catalog.types import Catalog, InstanceType, Offering
 MAX_BYTES = 64 * 2**20
 MAX_OFFERINGS = 500_000
 _KUBELET_DEFAULT_PODS = 110
+_PARTS = "part-[0-9][0-9][0-9]"
 
 Price = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**31)]
@@ -69,7 +70,7 @@ class CatalogFile(Model):
 
 
 def load_catalog(path: Path | str) -> Catalog:
-    text = read_text(path, MAX_BYTES)
+    text = _joined_parts(Path(path)) if any(Path(path).glob(_PARTS)) else read_text(path, MAX_BYTES)
     try:
         content = msgspec.json.decode(text, type=CatalogFile)
     except msgspec.ValidationError as error:
@@ -97,6 +98,17 @@ def load_catalog(path: Path | str) -> Catalog:
     return Catalog(
         content.region, tuple(dict.fromkeys((*zones, *extra_zones))), content.as_of, tuple(types.values())
     )
+
+
+def _joined_parts(folder: Path) -> str:
+    """The chart mounts a catalog as a folder of parts, since it is too large for one ConfigMap."""
+    parts = sorted(folder.glob(_PARTS))
+    try:
+        if sum(part.stat().st_size for part in parts) > MAX_BYTES:
+            raise too_large(str(folder), MAX_BYTES)
+        return decode_text(str(folder), b"".join(part.read_bytes() for part in parts))
+    except OSError as error:
+        raise InputError(f"cannot read {folder}: {error.strerror}") from None
 
 
 def type_from_entry(

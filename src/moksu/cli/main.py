@@ -28,6 +28,7 @@ COMMANDS = {
     "teardown": "Remove every pool, node and node class, before an uninstall.",
 }
 
+_NOT_IN_THE_IMAGE = ("cryptography", "hcl2", "lark", "looptime", "rattler")
 _USAGE_ERROR = 2
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
@@ -53,6 +54,16 @@ def run(arguments: Sequence[str]) -> int:
         return _USAGE_ERROR  # cyclopts has printed it
     except MoksuError as error:
         print(f"moksu: {error}", file=sys.stderr)
+        return _USAGE_ERROR
+    except ImportError as error:
+        # cyclopts wraps the failure to import a command.
+        missing = getattr(error.__cause__ or error, "name", None)
+        if missing not in _NOT_IN_THE_IMAGE:
+            raise
+        print(
+            f"moksu: this needs {missing}, which the image leaves out: install moksu with pip",
+            file=sys.stderr,
+        )
         return _USAGE_ERROR
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -23,6 +23,7 @@ from moksu.kube.clock import SystemClock
 from moksu.kube.errors import NotFound
 from moksu.kube.health import Health, serve_health
 from moksu.kube.lease import LeaderElection
+from moksu.kube.rivals import Rivals
 from moksu.kube.transport import Transport
 from moksu.providers.base import ProviderFactory
 from moksu.providers.registry import declaration_of
@@ -75,7 +76,7 @@ class ControllerProcess:
             # A provider that refuses this cluster or these settings says so now, on a standby too.
             self._prepared = await self._build()
             self._health.ready_when("the cache", lambda: self._leading is None or self._leading.cache.synced)
-            work = self._election.run(self._lead) if self._election else self._lead()
+            work = self._election.run(self._lead_alone) if self._election else self._lead()
             task = asyncio.create_task(self._health.supervise("controllers", work))
             for stop in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(stop, _stop_once, task)
@@ -93,6 +94,11 @@ class ControllerProcess:
             catalog=self._catalog,
             may_write=may_write,
         )
+
+    async def _lead_alone(self) -> None:
+        if self._election is None or self._settings.core.ignore_other_leases:
+            return await self._lead()
+        return await Rivals(Client(self._transport), self._election.lease_key).lead_without(self._lead)
 
     async def _lead(self) -> None:
         """Each term starts from a fresh reading of the cluster."""

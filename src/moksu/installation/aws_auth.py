@@ -68,9 +68,9 @@ async def remove_role(client: Client, role_arn: str) -> None:
         await client.update(current, change)
 
 
-def maps_node_role(config_map: ConfigMap, role_name: str) -> bool:
+def maps_node_role(config_map: ConfigMap, role_name: str, group: str = "system:nodes") -> bool:
     return any(
-        _arn_of(entry).endswith(f":role/{role_name}") and "system:nodes" in (entry.get("groups") or ())
+        _arn_of(entry).endswith(f":role/{role_name}") and group in (entry.get("groups") or ())
         for entry in role_entries(config_map)
     )
 

@@ -28,6 +28,7 @@ def needed_rights(
         lease = settings.core.leader_election_name
         rights += rights_on(resources.LEASES, "get update patch", namespace=lease_namespace, name=lease)
         rights += rights_on(resources.LEASES, "create", namespace=lease_namespace)
+        rights += rights_on(resources.LEASES, "list", name=lease)
     if settings.gates.node_overlay:
         rights += rights_on(resources.NODE_OVERLAYS, "patch", "status")
     if settings.gates.capacity_buffer:

@@ -59,6 +59,10 @@ class LeaderElection:
         self._slow_path = SLOW_PATH.labels(name)
         LEADING.labels(name).set_function(self.is_leading)
 
+    @property
+    def lease_key(self) -> str:
+        return self._key
+
     def is_leading(self) -> bool:
         """The fence to ask before each write. It reads the clocks, so it is right at once after a freeze."""
         return self._term_left() > 0

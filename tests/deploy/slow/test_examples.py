@@ -11,6 +11,7 @@ from moksu.api.core import Taint
 from tests import builders
 from tests.awsbed.bed import CA_BUNDLE, ENDPOINT, REGION, ZONES
 from tests.awsbed.boot import Booter
+from tests.awsbed.eks_module import EksModule
 from tests.deploy.helm import NAMESPACE
 from tests.deploy.hooks import HookRunner
 from tests.deploy.slow.tofu import Tofu, TofuFailed
@@ -39,6 +40,10 @@ def start_as_released(cluster, moksu):
     return moksu.start(provider="aws", env=as_nodes_see_it, leader_election=True)
 
 
+def launched(bed):
+    return [instance for instance in bed.instances.running if labels.NODE_POOL in instance.tags]
+
+
 def what_is_left(bed, eks):
     iam = bed.client("iam")
     return {
@@ -56,9 +61,8 @@ def test_from_an_existing_cluster_to_a_first_node_and_back(
     tmp_path, bed, eks, cluster, kubelet, moksu, login, balancer_chart
 ):
     add_system_nodes(kubelet)
-    bed.client("ec2").delete_tags(
-        Resources=[*bed.subnets, bed.security_group_id], Tags=[{"Key": key} for key in bed.discovery]
-    )
+    site = EksModule(bed)
+    cluster.apply(*site.manifests)
     before = what_is_left(bed, eks)
     tofu = Tofu(tmp_path, "examples/existing-cluster", login)
     tofu.set_variables(region=REGION, cluster_name=bed.cluster_name, image=IMAGE)
@@ -76,13 +80,13 @@ def test_from_an_existing_cluster_to_a_first_node_and_back(
     assert "No changes." in tofu("plan", "-detailed-exitcode")
     assert cluster.get("StorageClass", "gp3")["parameters"] == {"encrypted": "true", "type": "gp3"}
 
-    with Booter(bed, cluster), HookRunner(cluster):
+    with Booter(bed, cluster, bed.instances.running), HookRunner(cluster):
         controller = start_as_released(cluster, moksu)
         cluster.apply(builders.deployment("web", 2), builders.pdb("web", minAvailable=2))
         cluster.wait_for_pods(2, "app=web")
-        assert {bed.images.images[each.image_id]["family"] for each in bed.instances.running} == {
-            "Bottlerocket"
-        }
+        assert {bed.images.images[each.image_id]["family"] for each in launched(bed)} == {"Bottlerocket"}
+        assert {instance.subnet_id for instance in launched(bed)} <= set(site.node_subnets)
+        assert launched(bed)[0].template["NetworkInterfaces"][0]["Groups"] == [site.node_group_id]
 
         doctor = subprocess.run(
             [MOKSU, "doctor", f"--kubeconfig={cluster.kubeconfig}", "-o", "json"],
@@ -93,7 +97,7 @@ def test_from_an_existing_cluster_to_a_first_node_and_back(
             each for each in json.loads(doctor.stdout)["checks"] if each["status"] in ("failed", "warning")
         ] == []
 
-        first = bed.instances.running[0]
+        first = launched(bed)[0]
         notice = {"instance-id": first.id, "state": "stopping"}
         event = {
             "Source": "aws.ec2",
@@ -102,7 +106,7 @@ def test_from_an_existing_cluster_to_a_first_node_and_back(
         }
         bed.client("events").put_events(Entries=[event])
         wait_until(
-            lambda: len(bed.instances.by_id) > 1, "the rule and the queue to bring about a replacement"
+            lambda: len(bed.instances.by_id) > 2, "the rule and the queue to bring about a replacement"
         )
 
         # The controller goes with its Deployment, as it would in a cluster.

@@ -1,9 +1,11 @@
 import pytest
 
-from moksu.api.resources import NODE_CLAIMS, NODE_CLASSES
+from moksu.api.resources import NODE_CLAIMS, NODE_CLASSES, resource_for
 from moksu.providers.aws.classes.soak import SOAK_TIME
 from moksu.providers.base import CloudError, NodeClassNotReady
 from tests.awsbed import Refusal
+from tests.awsbed.eks_module import EksModule
+from tests.awsbed.listing import as_tags
 from tests.e2e.harness import eventually
 from tests.providers.aws.rig import ON_DEMAND, types
 
@@ -264,3 +266,20 @@ async def test_auto_mode_discovers_tags_first_and_then_the_clusters_own_network(
         "subnetSelectorTerms": [{"id": subnet_id} for subnet_id in sorted(private)],
         "securityGroupSelectorTerms": [{"id": bed.cluster_security_group_id}],
     }
+
+
+async def test_auto_mode_follows_the_nodes_that_run_dns_unless_it_is_given_ids(bed, idle_rig):
+    site = EksModule(bed)
+    for manifest in site.manifests:
+        await idle_rig.client.create(resource_for("v1", manifest["kind"]), manifest)
+    both = [site.node_group_id, bed.cluster_security_group_id]
+    bed.client("ec2").create_tags(Resources=both, Tags=as_tags(bed.discovery))
+    await idle_rig.start()
+
+    found = await idle_rig.provider.default_node_class("")
+
+    assert found["subnetSelectorTerms"] == [{"id": subnet_id} for subnet_id in site.node_subnets]
+    assert found["securityGroupSelectorTerms"] == [{"id": site.node_group_id}]
+    await idle_rig.start(auto_subnet_ids="subnet-2, subnet-1")
+    found = await idle_rig.provider.default_node_class("")
+    assert found["subnetSelectorTerms"] == [{"id": "subnet-1"}, {"id": "subnet-2"}]

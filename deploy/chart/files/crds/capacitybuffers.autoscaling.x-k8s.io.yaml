@@ -60,6 +60,8 @@ spec:
               type: string
             metadata:
               type: object
+            unreadable:
+              type: string
             spec:
               type: object
               properties:

@@ -45,6 +45,8 @@ spec:
               type: string
             metadata:
               type: object
+            unreadable:
+              type: string
             spec:
               type: object
               properties:

@@ -11,8 +11,9 @@ variable "cluster_name" {
 }
 
 variable "kubernetes_version" {
-  type    = string
-  default = "1.34"
+  description = "By default: EKS's default for new clusters, which is in standard support. The cluster then stays on it."
+  type        = string
+  default     = null
 }
 
 variable "image" {
@@ -29,9 +30,13 @@ module "moksu" {
   kubernetes_version   = aws_eks_cluster.this.version
   system_node_selector = aws_eks_node_group.system.labels
 
-  image      = var.image
-  auto_mode  = true
-  subnet_ids = [] # vpc.tf tags them
+  image              = var.image
+  auto_mode          = true
+  subnet_ids         = aws_subnet.private[*].id
+  security_group_ids = [aws_eks_cluster.this.vpc_config[0].cluster_security_group_id]
+
+  # The cluster is new, so its network and DNS have no settings of yours to lose.
+  overwrite_addon_settings = true
 }
 
 output "kubeconfig_command" {

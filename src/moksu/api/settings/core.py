@@ -79,6 +79,9 @@ class CoreSettings:
         "false", boolean, "Act without holding the lease. Unsafe with a second replica.", karpenter=True
     )
     leader_election_name: str = setting("karpenter-leader-election", str, "The Lease's name.", karpenter=True)
+    ignore_other_leases: bool = setting(
+        "false", boolean, "Act even while a Lease of the same name is being renewed in another namespace."
+    )
     leader_election_namespace: str = setting(
         "", str, "The Lease's namespace. By default: the pod's own, else `kube-system`.", karpenter=True
     )

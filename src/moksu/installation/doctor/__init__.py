@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 
 from moksu.api.class_kinds.ec2 import EC2
 from moksu.api.errors import InputError, MoksuError
-from moksu.installation.doctor import account_checks, cluster_checks, permission_checks
+from moksu.installation.doctor import account_checks, cluster_checks, network_checks, permission_checks
 from moksu.installation.doctor.subject import Subject
 from moksu.kube.errors import Forbidden
 from moksu.providers.aws import operations
@@ -25,6 +25,8 @@ _CLUSTER_CHECKS = {
 _AWS_CHECKS = {
     "iam": permission_checks.iam,
     "tags": account_checks.tags,
+    "routes": network_checks.routes,
+    "security-groups": network_checks.security_groups,
     "node-access": account_checks.node_access,
     "queue": account_checks.queue,
     "spot": account_checks.spot_role,

@@ -9,9 +9,10 @@ from moksu.api.resources import CONFIG_MAPS
 from moksu.installation import aws_auth
 from moksu.installation.doctor.subject import Subject
 from moksu.providers.aws import names, operations
+from moksu.providers.aws.classes.discovery import network_for_nodes
 from moksu.providers.aws.classes.network import find_security_groups, find_subnets
 from moksu.providers.aws.classes.resolved import Unresolved
-from moksu.providers.aws.gateway import AwsError, Gateway, Record, filters
+from moksu.providers.aws.gateway import AwsError, Gateway, Record
 from moksu.providers.aws.operations import Operation
 from moksu.providers.findings import Finding, failed, ok, skipped, warning
 
@@ -22,7 +23,8 @@ _RULES_BY_TARGET = Operation("events", "ListRuleNamesByTarget", "RuleNames")
 _DESCRIBE_RULE = Operation("events", "DescribeRule")
 
 _FEW_ADDRESSES = 64
-_NODE_ENTRY_TYPES = ("EC2_LINUX", "EC2_WINDOWS")
+_LINUX_ENTRY, _WINDOWS_ENTRY = "EC2_LINUX", "EC2_WINDOWS"
+_WINDOWS_GROUP = "eks:kube-proxy-windows"
 _NEEDED_EVENTS = (
     "EC2 Spot Instance Interruption Warning",
     "EC2 Instance State-change Notification",
@@ -50,27 +52,27 @@ async def tags(subject: Subject, gateway: Gateway) -> AsyncIterator[Finding]:
             message = f"{about}: fewer than {_FEW_ADDRESSES} addresses are free in {', '.join(full)}"
             yield warning(message, "select larger subnets: every pod takes an address")
     if not subject.objects.classes:
-        tagged = filters({f"tag:{names.DISCOVERY_TAG}": [cluster]})
-        kinds = {"subnet": operations.DESCRIBE_SUBNETS, "security group": operations.DESCRIBE_SECURITY_GROUPS}
-        for noun, operation in kinds.items():
-            found = await gateway.list_all(operation, Filters=tagged)
-            message = f"{len(found)} {noun}(s) have the tag {names.DISCOVERY_TAG}={cluster}"
-            yield ok(message) if found else warning(message, tagging)
+        described = (await gateway.call(operations.DESCRIBE_CLUSTER, name=cluster))["cluster"]
+        network = await network_for_nodes(subject.client, gateway, described)
+        yield ok(
+            f"there is no class yet. To put nodes beside the cluster's own, select the subnets "
+            f"{', '.join(network.subnet_ids)} and the security groups {', '.join(network.security_group_ids)}"
+        )
 
 
 async def node_access(subject: Subject, gateway: Gateway) -> AsyncIterator[Finding]:
-    roles = dict.fromkeys(filter(None, [subject.settings.auto.auto_node_role]))
+    roles = dict.fromkeys(filter(None, [subject.settings.auto.auto_node_role]), False)
     for node_class in subject.objects.classes:
         if role := node_class.spec.role.rpartition("/")[2] or await _role_in_profile(gateway, node_class):
-            roles[role] = None
+            roles[role] = roles.get(role, False) or node_class.spec.family.startswith("Windows")
         else:
             yield failed(
                 f"EC2NodeClass {node_class.name}: there is no instance profile "
                 f"{node_class.spec.instance_profile} with a role",
                 "create it, or name a role in spec.role instead",
             )
-    for role in roles:
-        yield await _access_of(subject, gateway, role)
+    for role, runs_windows in roles.items():
+        yield await _access_of(subject, gateway, role, runs_windows)
     if not roles and not subject.objects.classes:
         yield skipped("no node class names a role yet")
 
@@ -81,7 +83,7 @@ async def _role_in_profile(gateway: Gateway, node_class: EC2NodeClass) -> str:
     return next((each["RoleName"] for each in answer.get("InstanceProfile", {}).get("Roles", ())), "")
 
 
-async def _access_of(subject: Subject, gateway: Gateway, role: str) -> Finding:
+async def _access_of(subject: Subject, gateway: Gateway, role: str, runs_windows: bool) -> Finding:
     cluster = subject.settings.aws.cluster_name
     found = await _unless_absent(gateway, _GET_ROLE, RoleName=role)
     if not found:
@@ -89,11 +91,17 @@ async def _access_of(subject: Subject, gateway: Gateway, role: str) -> Finding:
     arn = found["Role"]["Arn"]
     described = (await gateway.call(operations.DESCRIBE_CLUSTER, name=cluster))["cluster"]
     mode = (described.get("accessConfig") or {}).get("authenticationMode", "CONFIG_MAP")
-    create = f"aws eks create-access-entry --cluster-name {cluster} --principal-arn {arn} --type EC2_LINUX"
+    wanted = _WINDOWS_ENTRY if runs_windows else _LINUX_ENTRY
+    create = f"aws eks create-access-entry --cluster-name {cluster} --principal-arn {arn} --type {wanted}"
     if mode != "CONFIG_MAP":
         answer = await _unless_absent(gateway, _DESCRIBE_ACCESS_ENTRY, clusterName=cluster, principalArn=arn)
-        if (kind := answer.get("accessEntry", {}).get("type")) in _NODE_ENTRY_TYPES:
+        if (kind := answer.get("accessEntry", {}).get("type")) in (wanted, _WINDOWS_ENTRY):
             return ok(f"{role} has an access entry of type {kind}")
+        if kind == _LINUX_ENTRY:
+            return failed(
+                f"{role}'s access entry is of type {kind}, so kube-proxy fails on its Windows nodes",
+                "set windows_nodes = true in the module, and give Windows classes its windows_node_role_name",
+            )
         if kind:  # An entry outranks aws-auth.
             return failed(
                 f"{role}'s access entry is of type {kind}, so its nodes cannot join",
@@ -102,6 +110,11 @@ async def _access_of(subject: Subject, gateway: Gateway, role: str) -> Finding:
     if mode != "API":
         mappings = await subject.client.get(CONFIG_MAPS, aws_auth.KEY)
         if mappings and aws_auth.maps_node_role(mappings, role):
+            if runs_windows and not aws_auth.maps_node_role(mappings, role, _WINDOWS_GROUP):
+                return failed(
+                    f"aws-auth does not put {role} in {_WINDOWS_GROUP}, so kube-proxy fails on its Windows nodes",
+                    "add that group to the role's mapping",
+                )
             return ok(f"aws-auth maps {role} to system:nodes")
     fix = f"set the chart's awsAuth.nodeRoleArn={arn}" if mode == "CONFIG_MAP" else create
     return failed(f"nodes with the role {role} cannot join the cluster", fix)

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from moksu.api import resources
+from moksu.api.crds import all_crds
 from moksu.api.meta import Object
 from moksu.api.model import Json
 from moksu.api.resources import Resource
@@ -46,6 +47,34 @@ async def crds(subject: Subject) -> AsyncIterator[Finding]:
         )
     if not missing:
         yield ok(f"{', '.join(each.kind for each in needed)} are served")
+    for crd in all_crds(subject.provider.node_class.definition):
+        if pruned := await _pruned_status_fields(subject.client, crd):
+            yield warning(
+                f"the CRD {crd['metadata']['name']} is an old one, as of Karpenter v1.7 or earlier, "
+                f"so the API server drops {', '.join(pruned)}",
+                "upgrade Karpenter's CRDs, or run `moksu crds | kubectl apply --server-side --force-conflicts -f -`",
+            )
+
+
+async def _pruned_status_fields(client: Client, crd: Json) -> list[str]:
+    """Read from the OpenAPI document, which, unlike the CRD, everyone may read."""
+    spec, version = crd["spec"], crd["spec"]["versions"][0]
+    if version["name"] != "v1":
+        return []
+    try:
+        document = msgspec.json.decode(await client.request("GET", f"/openapi/v3/apis/{spec['group']}/v1"))
+    except NotFound:
+        return []
+    name = ".".join([*reversed(spec["group"].split(".")), "v1", spec["names"]["kind"]])
+    served = (
+        document["components"]["schemas"]
+        .get(name, {})
+        .get("properties", {})
+        .get("status", {})
+        .get("properties")
+    )
+    written = version["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"]
+    return [f"status.{field}" for field in written if served and field not in served]
 
 
 async def controller(subject: Subject) -> AsyncIterator[Finding]:

@@ -12,8 +12,14 @@ from moksu.api.resources import untyped
 from moksu.installation.doctor.subject import Subject, Workload
 from moksu.kube.errors import Forbidden
 from moksu.providers.aws import names, operations
+from moksu.providers.aws.catalog.bundled import bundled_catalog
+from moksu.providers.aws.catalog.class_capacity import image_for
+from moksu.providers.aws.catalog.offline import class_types
+from moksu.providers.aws.classes.trials import trial_for_pool, trial_without_pool
 from moksu.providers.aws.gateway import AwsError, Gateway, Record, filters, tag_list
+from moksu.providers.aws.launch.template_data import block_devices, metadata_options
 from moksu.providers.aws.operations import Operation
+from moksu.providers.declaration import Offline
 from moksu.providers.findings import Finding, failed, ok, skipped
 
 Probe = tuple[Operation, Record]
@@ -112,9 +118,9 @@ async def _changes(subject: Subject, gateway: Gateway) -> list[Probe]:
     tags = _tags(subject, classes[0] if classes else EC2NodeClass())
     template = {"LaunchTemplateName": _PROBE, "LaunchTemplateData": {"InstanceType": "m5.large"}}
     probes: list[Probe] = [(operations.CREATE_LAUNCH_TEMPLATE, template | _tagged(tags, "launch-template"))]
-    probes += [(operations.RUN_INSTANCES, _launch(each, _tags(subject, each))) for each in classes]
+    probes += [(operations.RUN_INSTANCES, _launch(subject, each)) for each in classes]
     if classes and (template_name := await _own_template(subject, gateway)):
-        probes.append((operations.CREATE_FLEET, _fleet(classes[0], template_name, tags)))
+        probes.append((operations.CREATE_FLEET, _fleet(_placement(subject, classes[0]), template_name, tags)))
         probes.append((operations.DELETE_LAUNCH_TEMPLATE, {"LaunchTemplateName": template_name}))
     live = (claim for claim in subject.objects.claims if not claim.deleting)
     if instance := next(filter(None, (names.instance_id(claim.provider_id) for claim in live)), None):
@@ -147,33 +153,42 @@ def _tagged(tags: dict[str, str], *kinds: str) -> Record:
     return {"TagSpecifications": [{"ResourceType": kind, "Tags": tag_list(tags)} for kind in kinds]}
 
 
-def _placement(node_class: EC2NodeClass) -> Record:
-    image = node_class.status.amis[0]
-    is_arm = any(each.key == labels.ARCH and "arm64" in each.values for each in image.requirements)
-    instance_type = "m6g.large" if is_arm else "m5.large"
-    return {"ImageId": image.id, "InstanceType": instance_type, "SubnetId": node_class.status.subnets[0].id}
-
-
-def _launch(node_class: EC2NodeClass, tags: dict[str, str]) -> Record:
+def _placement(subject: Subject, node_class: EC2NodeClass) -> Record:
+    """A policy may allow only some types, so this is one that a pool would launch, by the bundled catalog."""
+    status = node_class.status
+    types = class_types(node_class, Offline(catalog=bundled_catalog(), settings=subject.settings))
+    pools = (pool for pool in subject.objects.pools if pool.node_class_name == node_class.name)
+    trial = next(filter(None, (trial_for_pool(pool, types) for pool in pools)), None) or trial_without_pool(
+        types
+    )
+    choice = trial[1][0] if trial else None
+    in_zone = (subnet for subnet in status.subnets if choice and subnet.zone == choice.offering.zone)
     return {
-        **_placement(node_class),
-        **_tagged(tags, "instance", "volume", "network-interface"),
+        "ImageId": (choice and image_for(status.amis, choice.labels)) or status.amis[0].id,
+        "InstanceType": choice.instance_type.name if choice else "m5.large",
+        "SubnetId": next(in_zone, status.subnets[0]).id,
+    }
+
+
+def _launch(subject: Subject, node_class: EC2NodeClass) -> Record:
+    return {
+        **_placement(subject, node_class),
+        **_tagged(_tags(subject, node_class), "instance", "volume", "network-interface"),
         "MinCount": 1,
         "MaxCount": 1,
         "SecurityGroupIds": [each.id for each in node_class.status.security_groups],
         "IamInstanceProfile": {"Name": node_class.status.instance_profile},
-        "MetadataOptions": {"HttpTokens": "required"},
+        "MetadataOptions": metadata_options(node_class.spec),
+        "BlockDeviceMappings": block_devices(node_class.spec),
     }
 
 
-def _fleet(node_class: EC2NodeClass, template_name: str, tags: dict[str, str]) -> Record:
+def _fleet(placement: Record, template_name: str, tags: dict[str, str]) -> Record:
     template = {"LaunchTemplateName": template_name, "Version": "$Latest"}
     return {
         **_tagged(tags, "instance", "volume", "fleet"),
         "Type": "instant",
-        "LaunchTemplateConfigs": [
-            {"LaunchTemplateSpecification": template, "Overrides": [_placement(node_class)]}
-        ],
+        "LaunchTemplateConfigs": [{"LaunchTemplateSpecification": template, "Overrides": [placement]}],
         "TargetCapacitySpecification": {
             "TotalTargetCapacity": 1,
             "DefaultTargetCapacityType": labels.ON_DEMAND,

@@ -10,7 +10,8 @@ from moksu.api.errors import InputError
 from moksu.api.model import Json
 from moksu.api.nodepool import NodePool
 from moksu.api.resources import DEPLOYMENTS, NODE_POOLS
-from moksu.api.settings import Settings, parse_settings
+from moksu.api.settings import GROUPS, Settings, parse_settings
+from moksu.api.settings.fields import settings_of
 from moksu.installation.teardown import Remains, find_remains
 from moksu.kube.client import Client
 from moksu.kube.errors import NotFound
@@ -63,9 +64,20 @@ class Workload:
 
     @property
     def variables(self) -> dict[str, str]:
-        """Those with a value in the manifest itself."""
-        declared = self.pod["containers"][0].get("env", ())
-        return {each["name"]: each["value"] for each in declared if "value" in each}
+        """Those with a value in the manifest itself, and settings that are given as `--name=value`."""
+        container = self.pod["containers"][0]
+        variable_of = {
+            known.flag: known.variable for group in GROUPS.values() for known in settings_of(group)
+        }
+        flags = (argument.partition("=") for argument in container.get("args", ()))
+        return {
+            **{
+                declared["name"]: declared["value"]
+                for declared in container.get("env", ())
+                if "value" in declared
+            },
+            **{variable_of[flag]: value for flag, _, value in flags if value and flag in variable_of},
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,8 +121,8 @@ async def find_subject(
     deployments = [Workload(each) for each in await client.list_raw(DEPLOYMENTS)]
     ours = sorted((each for each in deployments if each.is_moksu), key=lambda each: -each.replicas)
     controller = ours[0] if ours else None
-    variables = {**os.environ, **(controller.variables if controller else {})}
     installed_providers()  # their settings can be read only once they are declared
+    variables = {**os.environ, **(controller.variables if controller else {})}
     if name := provider_name or (controller and controller.provider_name):
         provider = load_provider(name)
     else:

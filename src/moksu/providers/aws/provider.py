@@ -155,7 +155,7 @@ class AwsProvider:
         return next(drift_reasons(claim, resolved, self._instances.last_listed.get(instance_id)), None)
 
     async def default_node_class(self, role: str) -> Json:
-        return await discover_class(self._gateway, await self._cluster.describe(), role)
+        return await discover_class(self._context, self._gateway, await self._cluster.describe(), role)
 
     async def follow_instances(self) -> None:
         """Refreshes what drift is judged by, and what became of reservations."""

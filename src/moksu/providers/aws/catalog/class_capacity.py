@@ -4,7 +4,7 @@ The AWS provider works them out from EC2's answers. Commands that only read the 
 from the class, so the controller leaves on it what the status has no field for.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import msgspec
@@ -13,7 +13,8 @@ from moksu.api import labels
 from moksu.api.annotations import declare
 from moksu.api.errors import InputError
 from moksu.api.model import Model
-from moksu.api.nodeclass import CapacityReservation, EC2NodeClass
+from moksu.api.nodeclass import AMI, CapacityReservation, EC2NodeClass
+from moksu.api.requirements import Requirement, satisfies
 from moksu.catalog.types import InstanceType, Offering
 
 RESERVATION_TYPE = f"{labels.AWS_GROUP}/capacity-reservation-type"
@@ -59,6 +60,15 @@ def resolved_capacity(node_class: EC2NodeClass) -> ResolvedCapacity:
     if found.placement_group and not 0 <= found.placement_group.partitions <= _MAX_PARTITIONS:
         raise InputError(f"{RESOLVED_CAPACITY}: a placement group has at most {_MAX_PARTITIONS} partitions")
     return found
+
+
+def image_for(images: Iterable[AMI], type_labels: Mapping[str, str]) -> str | None:
+    """The id of the first that suits a type."""
+    for image in images:
+        wanted = (Requirement(key=r.key, operator=r.operator, values=r.values) for r in image.requirements)
+        if satisfies(type_labels, wanted):
+            return image.id
+    return None
 
 
 def reserved_offering(instance_type: InstanceType, reservation: CapacityReservation) -> Offering:

@@ -4,14 +4,16 @@ from dataclasses import replace
 
 import msgspec
 
+from moksu.api import labels
 from moksu.api.errors import InputError
 from moksu.api.nodeclass import KUBELET_ANNOTATION, EC2NodeClass, EC2NodeClassSpec, Kubelet
 from moksu.api.nodepool import NodePool
 from moksu.api.validation import object_problems
-from moksu.catalog.types import Catalog
+from moksu.catalog.types import Catalog, InstanceType, Offering
 from moksu.providers.aws.catalog.bundled import bundled_catalog
 from moksu.providers.aws.catalog.class_capacity import (
     ResolvedCapacity,
+    image_for,
     resolved_capacity,
     with_class_capacity,
 )
@@ -28,14 +30,31 @@ def class_types(node_class: EC2NodeClass, offline: Offline) -> Types:
     types = types_under(
         offline.catalog.instance_types, node_class.spec, reserved_enis=offline.settings.aws.reserved_enis
     )
-    types = _with_class_capacity(types, node_class, offline)
-    zones = {subnet.zone for subnet in node_class.status.subnets} & set(offline.catalog.zones)
-    if not zones:
+    if images := node_class.status.amis:
+        # A type whose catalog names no architecture is taken to suit an amd64 image.
+        types = tuple(
+            listed for listed in types if image_for(images, {labels.ARCH: "amd64", **listed.labels})
+        )
+    return _in_subnets(_with_class_capacity(types, node_class, offline), node_class, offline)
+
+
+def _in_subnets(types: Types, node_class: EC2NodeClass, offline: Offline) -> Types:
+    """Zone names stand for other zones in each account, so the status's ids outrank the catalog's."""
+    subnets = [subnet for subnet in node_class.status.subnets if subnet.zone in offline.catalog.zones]
+    zone_labels = {
+        subnet.zone: {labels.ZONE_ID: subnet.zone_id} if subnet.zone_id else {} for subnet in subnets
+    }
+    if not zone_labels:
         return types
-    return tuple(
-        replace(listed, offerings=tuple(offering for offering in listed.offerings if offering.zone in zones))
-        for listed in types
-    )
+
+    def offerings_of(listed: InstanceType) -> tuple[Offering, ...]:
+        return tuple(
+            replace(offering, labels={**offering.labels, **zone_labels[offering.zone]})
+            for offering in listed.offerings
+            if offering.zone in zone_labels
+        )
+
+    return tuple(replace(listed, offerings=offerings_of(listed)) for listed in types)
 
 
 def _with_class_capacity(types: Types, node_class: EC2NodeClass, offline: Offline) -> Types:

@@ -12,8 +12,7 @@ from moksu.api.nodeclass import (
     SecurityGroup,
     Subnet,
 )
-from moksu.api.requirements import Requirement, satisfies
-from moksu.providers.aws.catalog.class_capacity import PlacementGroup
+from moksu.providers.aws.catalog.class_capacity import PlacementGroup, image_for
 from moksu.providers.aws.cluster import Cluster
 from moksu.providers.base import CloudError
 
@@ -69,8 +68,4 @@ class ResolvedClass:
         return (own.uid, own.metadata.generation) == (node_class.uid, node_class.metadata.generation)
 
     def image_for(self, type_labels: Mapping[str, str]) -> str | None:
-        for ami in self.amis:
-            wanted = (Requirement(key=r.key, operator=r.operator, values=r.values) for r in ami.requirements)
-            if satisfies(type_labels, wanted):
-                return ami.id
-        return None
+        return image_for(self.amis, type_labels)
