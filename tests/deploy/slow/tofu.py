@@ -26,11 +26,8 @@ class TofuFailed(AssertionError):
 
 
 class Tofu:
-    def __init__(self, scratch, folder="", environment=None):
-        for part in ("chart", "terraform"):
-            shutil.copytree(
-                DEPLOY / part, scratch / part, ignore=shutil.ignore_patterns(".terraform*", "*.tfstate*")
-            )
+    def __init__(self, scratch, folder="", environment=None, source=DEPLOY):
+        self._scratch = scratch
         self.folder = scratch / "terraform" / folder
         self.environment = {
             **os.environ,
@@ -41,6 +38,16 @@ class Tofu:
             "HELM_CONFIG_HOME": str(scratch / "helm"),
             **(environment or {}),
         }
+        self.check_out(source)
+
+    def check_out(self, source):
+        """Replaces the module and the chart, and keeps the state and the variables."""
+        ignored = shutil.ignore_patterns(".terraform*", "*.tfstate*")
+        shutil.rmtree(self._scratch / "chart", ignore_errors=True)
+        for stale in self._scratch.glob("terraform/**/*.tf"):
+            stale.unlink()
+        for part in ("chart", "terraform"):
+            shutil.copytree(source / part, self._scratch / part, ignore=ignored, dirs_exist_ok=True)
         self("init", f"-plugin-dir={_plugins()}")
 
     def __call__(self, command, *arguments):
