@@ -60,8 +60,6 @@ spec:
               type: string
             metadata:
               type: object
-            unreadable:
-              type: string
             spec:
               type: object
               properties:

@@ -44,8 +44,6 @@ spec:
               type: string
             metadata:
               type: object
-            unreadable:
-              type: string
             spec:
               type: object
               properties:

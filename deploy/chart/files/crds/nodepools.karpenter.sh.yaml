@@ -61,8 +61,6 @@ spec:
               type: string
             metadata:
               type: object
-            unreadable:
-              type: string
             spec:
               type: object
               properties:
