@@ -72,7 +72,10 @@ def test_the_dashboard_may_only_read_and_reads_no_secret():
     chart = render(ui={"enabled": True})
     rights = granted(chart, chart.pod("moksu-ui")["serviceAccountName"])
     assert {each.verb for each in rights} == {"get", "list", "watch"}
-    assert not {each.resource for each in rights} & {"secrets", "configmaps"}
+    private = {
+        (right.resource, right.name) for right in rights if right.resource in ("secrets", "configmaps")
+    }
+    assert private == {("configmaps", "moksu-controller")}
     assert "--address=127.0.0.1" in chart.container("moksu-ui")["args"]
 
 

@@ -107,6 +107,10 @@
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [create]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [moksu-controller]
+  verbs: [patch]
 {{- if include "moksu.isOn" (list . "auto") }}
 - apiGroups: [""]
   resources: [configmaps]

@@ -59,16 +59,21 @@ class SnapshotBuilder:
         provider = provider_for(objects)
         kind = provider.node_class
         classes: dict[str, Any] = {obj.name: obj for obj in objects if kind_of(obj) is kind}
+        published = self.catalog.types_by_pool
+        unpublished = [pool for pool in pools.values() if pool.name not in published]
         by_class = {
             name: provider.offline_types(classes[name], self._offline)
-            for name in dict.fromkeys(pool.node_class_name for pool in pools.values())
+            for name in dict.fromkeys(pool.node_class_name for pool in unpublished)
             if name in classes and not (whole_cluster and object_problems(classes[name]))
         }
         types, problems = {}, {}
         for name, pool in pools.items():
-            known = by_class.get(pool.node_class_name)
+            known = published.get(name, by_class.get(pool.node_class_name))
             types[name] = provider.types_without_class(pool, self._offline) if known is None else known
-            if whole_cluster and (problem := _launch_problem(pool, classes.get(pool.node_class_name), kind)):
+            problem = self.catalog.pool_problems.get(name, "")
+            if whole_cluster and not problem:
+                problem = _launch_problem(pool, classes.get(pool.node_class_name), kind)
+            if problem:
                 problems[name] = problem
                 self._note(pool, (), f"can launch nothing: {problem}")
             self._check_zones(pool)

@@ -91,6 +91,10 @@ class Catalog:
     zones: tuple[str, ...]
     as_of: str
     instance_types: tuple[InstanceType, ...]
+    types_by_pool: Mapping[str, tuple[InstanceType, ...]] = field(default_factory=dict)
+    """What a running controller has found each pool's class to offer, before overlays."""
+    pool_problems: Mapping[str, str] = field(default_factory=dict)
+    """Why, by that controller, some of those pools can launch nothing."""
 
     @property
     def estimated(self) -> bool:

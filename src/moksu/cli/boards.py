@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import sys
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,9 @@ from cyclopts import Parameter
 
 from moksu.api.settings import Settings
 from moksu.catalog.file import load_catalog
+from moksu.cli.options import warn
+from moksu.controllers.published import read_published
+from moksu.kube.client import Client
 from moksu.kube.http import connect
 from moksu.providers.aws.catalog.bundled import bundled_catalog
 from moksu.ui.board import Board
@@ -38,7 +42,8 @@ def show_board(
         transport = await connect(kubeconfig, context)
         # An EKS context is an ARN that ends in the cluster's name. In a pod there is no context.
         name = (transport.context or os.environ.get("CLUSTER_NAME", "")).rpartition(":cluster/")[2]
-        board = Board(transport, settings, prices, name)
+        published = await read_published(Client(transport), time.time(), warn)
+        board = Board(transport, settings, prices, name, published)
         tasks = [asyncio.create_task(board.run()), asyncio.ensure_future(view(board))]
         for stop in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(stop, tasks[1].cancel)

@@ -66,7 +66,9 @@ def command(
         files, settings, catalog=catalog, region=region, kubeconfig=kubeconfig, context=context
     )
     overlays = [each for each in inputs.objects if isinstance(each, NodeOverlay)]
-    explainer = Explainer(inputs.snapshot, inputs.now, settings, catalog=inputs.catalog, overlays=overlays)
+    explainer = Explainer(
+        inputs.snapshot, inputs.now, inputs.settings, catalog=inputs.catalog, overlays=overlays
+    )
     explanation = explainer.explain(text, namespace)
     if output == "json":
         print(json.dumps(explanation.to_json() | {"pricesEstimated": inputs.catalog.estimated}, indent=2))

@@ -1,6 +1,7 @@
 """From files or a cluster to a snapshot, for every command that works on either."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,9 +21,11 @@ from moksu.api.model import Json
 from moksu.api.pod import Pod
 from moksu.api.resources import Resource
 from moksu.api.settings import Settings
+from moksu.api.settings.sharing import over_controllers
 from moksu.catalog.file import load_catalog
 from moksu.catalog.types import Catalog
 from moksu.cli.options import warn
+from moksu.controllers.published import Published, read_published
 from moksu.kube.client import Client, decode_metadata
 from moksu.kube.errors import Forbidden, NotFound
 from moksu.manifests.document import Document
@@ -65,9 +68,15 @@ class Inputs:
     settings: Settings
     catalog_file: Path | None = None
     region: str | None = None
+    published: Published | None = None
+    """The running controller's. `settings` has its settings already."""
+    cluster: str = ""
+    """The context's name, or else the server's address."""
 
     @cached_property
     def catalog(self) -> Catalog:
+        if self.published and self.published.catalog and not (self.catalog_file or self.region):
+            return self.published.catalog
         if self.catalog_file is None:
             return provider_for(self.objects).default_catalog(
                 Sources(
@@ -121,12 +130,17 @@ def read_inputs(
     if files:
         manifests = load(files, warn)
         objects = tuple(manifests.objects.values())
-    else:
-        manifests, objects = asyncio.run(_read_cluster(kubeconfig, context))
-    return Inputs(manifests, objects, not files, time.time(), settings, catalog, region)
+        return Inputs(manifests, objects, False, time.time(), settings, catalog, region)
+    manifests, objects, published, name = asyncio.run(_read_cluster(kubeconfig, context))
+    if published:
+        print(f"Using the running controller's settings, from ConfigMap {published.key}.", file=sys.stderr)
+        settings = over_controllers(settings, published.settings, warn)
+    return Inputs(manifests, objects, True, time.time(), settings, catalog, region, published, name)
 
 
-async def _read_cluster(kubeconfig: Path | None, context: str | None) -> tuple[Manifests, tuple[Object, ...]]:
+async def _read_cluster(
+    kubeconfig: Path | None, context: str | None
+) -> tuple[Manifests, tuple[Object, ...], Published | None, str]:
     from moksu.kube.http import connect  # half a second of imports that files do not need
 
     transport = await connect(kubeconfig, context)
@@ -138,9 +152,15 @@ async def _read_cluster(kubeconfig: Path | None, context: str | None) -> tuple[M
             objects += await _read_kind(client, resource, written)
         objects += await _read_kind(client, provider_for(objects).node_class.resource, written)
         untyped = [each for resource in _UNTYPED_KINDS for each in await _read_untyped(client, resource)]
+        published = await read_published(client, time.time(), warn)
     finally:
         await transport.close()
-    return Manifests((*written, *untyped), written), tuple(objects)
+    return (
+        Manifests((*written, *untyped), written),
+        tuple(objects),
+        published,
+        transport.context or transport.server,
+    )
 
 
 def _is_replica(obj: Object) -> bool:

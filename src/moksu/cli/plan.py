@@ -32,7 +32,7 @@ def command(
     inputs = read_inputs(
         files, settings, catalog=catalog, region=region, kubeconfig=kubeconfig, context=context
     )
-    prices = inputs.catalog
+    prices, settings = inputs.catalog, inputs.settings
     gc.disable()  # planning makes many objects and little garbage; collecting would add a fifth to its time
     started = time.perf_counter()
     snapshot = inputs.snapshot

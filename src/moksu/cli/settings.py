@@ -10,11 +10,11 @@ from cyclopts import Parameter
 
 from moksu.api.settings import GROUPS, parse_settings
 from moksu.api.settings.fields import Setting, boolean, settings_of
+from moksu.api.settings.sharing import PLANNING_GROUPS
 
 T = TypeVar("T")
 
-# The groups that change a plan, for the commands that make one without running the controller.
-PLANNING_GROUPS = ("features", "planning", "disruption")
+__all__ = ["PLANNING_GROUPS", "with_settings"]
 
 
 def with_settings(*groups: str) -> Callable[[Callable[..., T]], Callable[..., T]]:

@@ -7,6 +7,7 @@ from moksu.api.meta import Object
 from moksu.api.nodepool import NodePool
 from moksu.api.validation import pool_problems
 from moksu.catalog.overlays import Overlaid, OverlayCache
+from moksu.catalog.types import InstanceType
 from moksu.kube.cache import Cache
 from moksu.kube.conditions import READY
 from moksu.providers.base import CloudProvider
@@ -37,14 +38,16 @@ class Offerings:
         cache.pools.subscribe(self._forget)
 
     def overlaid(self) -> Overlaid:
+        overlays = self._cache.store(resources.NODE_OVERLAYS).values()
+        return self._overlays.apply(overlays, self._cache.pools.frozen(), self.by_pool())
+
+    def by_pool(self) -> dict[str, tuple[InstanceType, ...]]:
         """A pool whose class is unready keeps its types, since its nodes still have prices."""
-        pools = self._cache.pools.frozen()
-        types = {
+        return {
             name: self._provider.instance_types(node_class)
-            for name, pool in pools.items()
+            for name, pool in self._cache.pools.frozen().items()
             if (node_class := self._cache.node_classes.get(pool.node_class_name))
         }
-        return self._overlays.apply(self._cache.store(resources.NODE_OVERLAYS).values(), pools, types)
 
     def problems(self) -> dict[str, str]:
         """By name, the pools that can launch nothing."""

@@ -15,6 +15,7 @@ from moksu.api.errors import MoksuError
 from moksu.api.settings import Settings
 from moksu.api.settings.fields import settings_of
 from moksu.catalog.types import Catalog
+from moksu.controllers import publishing
 from moksu.controllers.context import Context
 from moksu.controllers.manager import build_context, run_controllers
 from moksu.controllers.state_metrics import StateGauges
@@ -23,6 +24,7 @@ from moksu.kube.clock import SystemClock
 from moksu.kube.errors import NotFound
 from moksu.kube.health import Health, serve_health
 from moksu.kube.lease import LeaderElection
+from moksu.kube.location import own_namespace
 from moksu.kube.rivals import Rivals
 from moksu.kube.transport import Transport
 from moksu.providers.base import ProviderFactory
@@ -105,9 +107,14 @@ class ControllerProcess:
         context, self._prepared = self._prepared or await self._build(), None
         self._leading = context
         self._health.more_metrics = StateGauges(context).lines
+        core = self._settings.core
+        namespace = core.leader_election_namespace or own_namespace() or "kube-system"
+        publisher = None if core.dry_run else asyncio.create_task(publishing.run(context, namespace))
         try:
             await run_controllers(context)
         finally:
+            if publisher:
+                publisher.cancel()
             self._leading = None
             self._health.more_metrics = tuple
 

@@ -6,7 +6,7 @@ from typing import Any
 from moksu.api import resources
 from moksu.api.resources import Resource
 from moksu.api.settings import Settings
-from moksu.controllers import auto
+from moksu.controllers import auto, published
 from moksu.controllers.manager import watched_resources
 from moksu.kube.rights import Right, rights_on
 from moksu.providers.declaration import Provider
@@ -24,6 +24,7 @@ def needed_rights(
     if settings.core.dry_run:
         return rights
     rights += _acting(classes)
+    rights += rights_on(resources.CONFIG_MAPS, "patch", namespace=lease_namespace, name=published.NAME)
     if not settings.core.disable_leader_election:
         lease = settings.core.leader_election_name
         rights += rights_on(resources.LEASES, "get update patch", namespace=lease_namespace, name=lease)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from moksu.api.model import Model
 from moksu.api.settings import Settings
 from moksu.catalog.types import Catalog
+from moksu.controllers.published import Published
 from moksu.kube.transport import Transport
 from moksu.ui.adviser import Adviser
 from moksu.ui.audience import Audience
@@ -52,10 +53,15 @@ class Picture:
 
 class Board:
     def __init__(
-        self, transport: Transport, settings: Settings, catalog: Catalog | None, name: str = ""
+        self,
+        transport: Transport,
+        settings: Settings,
+        catalog: Catalog | None,
+        name: str = "",
+        published: Published | None = None,
     ) -> None:
         self.audience = Audience()
-        self._cluster = WatchedCluster(transport, settings, catalog)
+        self._cluster = WatchedCluster(transport, settings, catalog, published)
         self.adviser = Adviser(self._cluster, self.audience)
         self._name = name or transport.server
         self._deck, self._history, self._timeline = Deck(), History(), Timeline()

@@ -1,6 +1,8 @@
 """A cluster under watch, as snapshots. Its client refuses every write."""
 
 import asyncio
+import time
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -15,8 +17,10 @@ from moksu.api.model import Model
 from moksu.api.quantity import Quantity, Resources, parse_resources
 from moksu.api.resources import Resource
 from moksu.api.settings import Settings
+from moksu.api.settings.sharing import over_controllers
 from moksu.catalog.types import Catalog
 from moksu.controllers.manager import watched_resources
+from moksu.controllers.published import Published, read_published
 from moksu.kube.cache import Cache
 from moksu.kube.client import Client
 from moksu.kube.errors import Forbidden, KubeError
@@ -31,6 +35,7 @@ from moksu.ui.worker import Worker
 NODE_METRICS = resources.untyped("metrics.k8s.io/v1beta1", "NodeMetrics", "nodes", namespaced=False)
 
 _PROBE_SECONDS = 10
+_PUBLISHED_SECONDS = 15
 _NODES_FOR_REGION = 5
 
 
@@ -49,10 +54,17 @@ def planned_resources(settings: Settings) -> list[Resource[Any]]:
 
 
 class WatchedCluster:
-    def __init__(self, transport: Transport, settings: Settings, catalog: Catalog | None) -> None:
-        """Without a catalog, prices are the bundled ones of the region that the cluster turns out to be in."""
+    def __init__(
+        self,
+        transport: Transport,
+        settings: Settings,
+        catalog: Catalog | None,
+        published: Published | None = None,
+    ) -> None:
+        """Without a catalog, prices are the controller's, or else the bundled ones of the cluster's region."""
         self.server = transport.server
-        self.settings = settings
+        self._own_settings, self._published = settings, published
+        self.settings = self._planning_settings()
         self.prices = Prices()
         self.usage: dict[str, Resources] = {}
         """By node name; empty without metrics-server."""
@@ -61,7 +73,7 @@ class WatchedCluster:
         self.changes = 0
         """Counts the changes to anything that a plan depends on."""
         self._client = Client(transport, may_write=lambda: False)
-        kinds = planned_resources(settings)
+        kinds = planned_resources(self.settings)
         # A cluster of Cluster Autoscaler's serves none of Karpenter's kinds.
         self._cache = Cache(self._client, kinds, optional=kinds)
         self._classes = WatchedClasses(self._client, self._cache.pools, self._changed)
@@ -99,6 +111,21 @@ class WatchedCluster:
             tasks.create_task(self._cache.run())
             tasks.create_task(self._classes.run())
             tasks.create_task(self._events.run())
+            tasks.create_task(self._follow_controller())
+
+    async def _follow_controller(self) -> None:
+        while True:
+            with suppress(KubeError):
+                earlier = self._published
+                self._published = await read_published(self._client, time.time(), lambda _: None, earlier)
+                if self._published != earlier:
+                    self.settings = self._planning_settings()
+                    self._changed(None, None)
+            await asyncio.sleep(_PUBLISHED_SECONDS)
+
+    def _planning_settings(self) -> Settings:
+        flags = self._published.settings if self._published else {}
+        return over_controllers(self._own_settings, flags, lambda _: None)
 
     async def snapshot(self) -> Snapshot:
         """The same object for as long as nothing changes."""
@@ -141,9 +168,9 @@ class WatchedCluster:
         pools = list(cache.pools.values())
         others = [*self._classes.values(), *self.overlays]
         places = [*islice(cache.nodes.values(), _NODES_FOR_REGION), *pools, *others]
-        catalog = self._catalog or region_named_by(places)
+        catalog = self._catalog or (self._published and self._published.catalog) or region_named_by(places)
         # A pool's status changes with every node, and has no bearing on prices.
-        basis = (catalog, [(each.name, each.spec, each.annotations) for each in pools], others)
+        basis = (catalog, self.settings, [(each.name, each.spec, each.annotations) for each in pools], others)
         if basis != self._priced_for:
             self.prices = await self._pricing.run(
                 lambda: work_out_prices([*pools, *others], catalog, self.settings)

@@ -28,6 +28,8 @@ class Settings:
     inert: InertSettings = field(default_factory=InertSettings)
     declared: tuple[object, ...] = ()
     """The groups that providers declare."""
+    given: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """By field name, the text of each setting that a flag or a variable gave."""
 
     def of(self, group: type[T]) -> T:
         return next((values for values in self.declared if isinstance(values, group)), None) or group()
@@ -37,7 +39,9 @@ class Settings:
         return self.features.feature_gates
 
 
-_BUILT_IN = {name: group for name, group in get_type_hints(Settings).items() if name != "declared"}
+_BUILT_IN = {
+    name: group for name, group in get_type_hints(Settings).items() if name not in ("declared", "given")
+}
 GROUPS: dict[str, Any] = dict(_BUILT_IN)
 
 
@@ -57,7 +61,7 @@ def parse_settings(flags: Mapping[str, str], environment: Mapping[str, str] | No
     unknown = set(flags) - {each.name for group in GROUPS.values() for each in settings_of(group)}
     if unknown:
         raise InputError(f"there is no setting named {min(unknown).replace('_', '-')!r}")
-    groups = {}
+    groups, given = {}, {}
     for group_name, group in GROUPS.items():
         values = {}
         for each in settings_of(group):
@@ -67,10 +71,11 @@ def parse_settings(flags: Mapping[str, str], environment: Mapping[str, str] | No
                 source, text = each.variable, variables[each.variable]
             else:
                 continue
+            given[each.name] = text.strip()
             try:
                 values[each.name] = each.parse(text.strip())
             except InputError as error:
                 raise InputError(f"{source}: {error}") from None
         groups[group_name] = group(**values)
     built_in = {name: groups.pop(name) for name in _BUILT_IN}
-    return Settings(**built_in, declared=tuple(groups.values()))
+    return Settings(**built_in, declared=tuple(groups.values()), given=given)
