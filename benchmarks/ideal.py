@@ -14,7 +14,7 @@ import platformdirs
 
 from benchmarks import flags
 from benchmarks.cases import Case
-from moksu.advice.launches import plan_launches
+from moksu.planning.launches import plan_launches
 from moksu.advice.snapshots import SnapshotBuilder
 from moksu.api.settings import GROUPS
 from moksu.api.settings.fields import settings_of

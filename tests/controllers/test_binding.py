@@ -2,7 +2,7 @@ from collections import Counter
 
 from moksu.api import labels as keys
 from moksu.api.resources import NODES, PODS
-from moksu.planning.planned_pods import HOLD_UNTIL, is_held
+from moksu.planning.model.planned_pods import HOLD_UNTIL, is_held
 from moksu.providers.simulated.faults import Nodes
 from moksu.simulation.link import ApiFaults
 from tests import builders as make

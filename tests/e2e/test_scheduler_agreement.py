@@ -12,8 +12,8 @@ import pytest
 
 from moksu.api.settings import parse_settings
 from moksu.catalog.types import Choice
+from moksu.planning.model.limits import CLUSTER_LIMIT, POOL_LIMIT
 from moksu.planning.planner import plan_provisioning
-from moksu.planning.rules.limits import CLUSTER_LIMIT, POOL_LIMIT
 from moksu.providers.simulated.machine import Machine
 from tests import builders as make
 from tests.e2e.harness import condition, wait_until

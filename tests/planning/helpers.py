@@ -7,8 +7,8 @@ from moksu.api.model import to_json
 from moksu.api.quantity import format_resources
 from moksu.api.settings import parse_settings
 from moksu.api.timestamps import format_timestamp
-from moksu.planning.node_labels import with_aliases
-from moksu.planning.planned_pods import HOLD_UNTIL, PLANNED_PODS, count_classes, encode_planned
+from moksu.planning.model.node_labels import with_aliases
+from moksu.planning.model.planned_pods import HOLD_UNTIL, PLANNED_PODS, count_classes, encode_planned
 from moksu.planning.planner import plan_provisioning
 from tests.builders import CLASS_REF, NOW, ZONES, L, M, S, snapshot, typed
 

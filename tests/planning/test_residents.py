@@ -1,6 +1,6 @@
 from moksu.api.requirements import Requirement
-from moksu.planning.fleet import fleet_of
-from moksu.planning.pod_index import PodQuery
+from moksu.planning.capacity.cluster_nodes import fleet_of
+from moksu.planning.model.pod_index import PodQuery
 from tests import builders as build
 from tests.planning.helpers import node
 

@@ -6,9 +6,10 @@ from prometheus_client import REGISTRY
 from moksu.api import labels as keys
 from moksu.api.settings import parse_settings
 from moksu.catalog.types import Choice
-from moksu.planning import improvement, planner
-from moksu.planning.packing import PackedNode, Packing
+from moksu.planning import planner
+from moksu.planning.optimiser.packing import PackedNode, Packing
 from moksu.planning.plan import NewNode, Plan
+from moksu.planning.scheduling import improvement
 from moksu.planning.verifier import Fault, verify
 from tests.builders import (
     NOW,

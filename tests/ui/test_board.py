@@ -7,8 +7,8 @@ import pytest
 
 from moksu.api import labels as keys
 from moksu.api.resources import NODES
-from moksu.planning.disruption.decisions import Move, Reason
-from moksu.planning.disruption.records import MOVE, REPLACEMENT, MoveRecord, Replacement, encode
+from moksu.planning.model.decisions import Move, Reason
+from moksu.planning.model.records import MOVE, REPLACEMENT, MoveRecord, Replacement, encode
 from moksu.ui import adviser
 from moksu.ui.totals import History, totals_of
 from moksu.ui.worker import Worker

@@ -22,8 +22,8 @@ from moksu.api.settings import Settings
 from moksu.api.validation import object_problems, pool_problems
 from moksu.catalog.overlays import OverlayCache
 from moksu.catalog.types import Catalog
-from moksu.planning.disruption.policy import policy_of
-from moksu.planning.pool_nodes import min_nodes
+from moksu.planning.model.policy import policy_of
+from moksu.planning.model.pool_size import min_nodes
 from moksu.planning.snapshot import Snapshot
 from moksu.providers.declaration import Offline, Types
 from moksu.providers.registry import provider_for

@@ -192,3 +192,14 @@ class Event(Object):
     source: EventSource = EventSource()
     last_timestamp: datetime | None = None
     event_time: datetime | None = None
+
+
+def untolerated(
+    taints: Iterable[Taint], tolerations: tuple[Toleration, ...], *, soft: bool = False
+) -> list[Taint]:
+    """`soft` counts `PreferNoSchedule` too."""
+    return [
+        taint
+        for taint in taints
+        if (soft or taint.effect != PREFER_NO_SCHEDULE) and not tolerates(tolerations, taint)
+    ]

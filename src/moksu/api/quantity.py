@@ -93,3 +93,11 @@ def largest(parts: Iterable[Mapping[str, int]]) -> Resources:
 
 def fits(requests: Mapping[str, int], room: Mapping[str, int]) -> bool:
     return all(amount <= room.get(name, 0) for name, amount in requests.items() if amount > 0)
+
+
+def amount_text(resource: str, amount: int) -> str:
+    if resource == CPU:
+        return f"{amount / 1000:.10g}"
+    if resource == MEMORY and amount > 1 << 20 and amount % (1 << 20):
+        return f"{amount >> 20}Mi"
+    return format_amount(resource, amount)

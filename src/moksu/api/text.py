@@ -1,6 +1,7 @@
-"""Users' files as text, however their editor or shell saved them."""
+"""Text in and out: users' files, however their editor or shell saved them, and small helpers for messages."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -43,3 +44,14 @@ def too_large(name: str, max_bytes: int, advice: str = "") -> InputError:
 def printable(text: str) -> str:
     """With control characters escaped, so that a name or message cannot drive the terminal."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount} {noun}{'' if amount == 1 else 's'}"
+
+
+def listing(values: Iterable[str], most: int = 6) -> str:
+    """The first few, separated by commas."""
+    items = list(values)
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more

@@ -20,11 +20,11 @@ from moksu.advice.check.rules import rule_names
 from moksu.advice.check.terraform import Block
 from moksu.advice.snapshots import SnapshotBuilder
 from moksu.api.settings import Settings
+from moksu.api.text import count
 from moksu.cli.check_report import findings_json, findings_sarif, print_findings
 from moksu.cli.inputs import Inputs, read_inputs
 from moksu.cli.options import CatalogFile, Files, Kubeconfig, Region, plain_console, warn
 from moksu.cli.settings import PLANNING_GROUPS, with_settings
-from moksu.planning.disruption.decisions import count
 
 
 @contextmanager

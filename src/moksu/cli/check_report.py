@@ -14,8 +14,7 @@ from rich.text import Text
 from moksu.advice.check.finding import SEVERITIES, Finding
 from moksu.advice.check.rules import RULES
 from moksu.api.model import Json
-from moksu.api.text import printable
-from moksu.planning.disruption.decisions import count
+from moksu.api.text import count, printable
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold blue"}
 _SARIF_LEVELS = {"error": "error", "warning": "warning", "info": "note"}

@@ -4,7 +4,6 @@ import gc
 import json
 import time
 
-from moksu.advice.launches import plan_launches
 from moksu.advice.workloads import left_out
 from moksu.api.settings import Settings
 from moksu.cli.inputs import read_inputs
@@ -12,6 +11,7 @@ from moksu.cli.options import CatalogFile, Context, Files, Kubeconfig, Output, R
 from moksu.cli.plan_disruption import disruption_json, print_disruption
 from moksu.cli.plan_report import plan_json, print_plan, print_price_note
 from moksu.cli.settings import PLANNING_GROUPS, with_settings
+from moksu.planning.launches import plan_launches
 
 
 @with_settings(*PLANNING_GROUPS)

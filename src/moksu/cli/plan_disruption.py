@@ -9,10 +9,11 @@ from moksu.api import labels
 from moksu.api.model import Json
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.settings import Settings
+from moksu.api.text import count
 from moksu.api.timestamps import format_timestamp
 from moksu.catalog.types import HOURS_A_MONTH
-from moksu.planning.disruption.decisions import Move, Stay, count
 from moksu.planning.disruption.planner import plan_disruption
+from moksu.planning.model.decisions import Move, Stay
 from moksu.planning.snapshot import Snapshot
 
 _MOST_NAMES = 3

@@ -10,7 +10,7 @@ from moksu.api.model import Json
 from moksu.api.quantity import EPHEMERAL_STORAGE, PODS, Resources, total
 from moksu.catalog.types import HOURS_A_MONTH, Catalog
 from moksu.cli.options import ESTIMATE_NOTE
-from moksu.planning.admission import admitted_spec
+from moksu.planning.model.admission import admitted_spec
 from moksu.planning.plan import NewNode, Plan
 from moksu.planning.snapshot import Snapshot
 

@@ -25,7 +25,7 @@ from moksu.kube.errors import Conflict, NotFound
 from moksu.kube.queue import Passes, wait_for
 from moksu.kube.store import Index
 from moksu.planning.binding import plan_bindings
-from moksu.planning.planned_pods import awaited_pods, hold_deadline, is_held, replaced_claims
+from moksu.planning.model.planned_pods import awaited_pods, hold_deadline, is_held, replaced_claims
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from moksu.api.workloads import PodTemplate
 from moksu.controllers.concurrency import run_all
 from moksu.controllers.context import Context
 from moksu.kube.conditions import false, set_status, true
-from moksu.planning.buffers import resolve_buffer
+from moksu.planning.model.buffers import resolve_buffer
 from moksu.planning.plan import Plan
 from moksu.planning.snapshot import Snapshot
 

@@ -19,8 +19,8 @@ from moksu.api.resources import NODE_CLAIMS, owner_reference
 from moksu.controllers.context import Context
 from moksu.kube.claim_deletion import disrupt_claim
 from moksu.kube.errors import ApiError, Conflict, KubeError, Unreachable
+from moksu.planning.model.planned_pods import PLANNED_PODS, count_classes, encode_planned
 from moksu.planning.plan import NewNode
-from moksu.planning.planned_pods import PLANNED_PODS, count_classes, encode_planned
 
 log = logging.getLogger(__name__)
 

@@ -13,6 +13,7 @@ from moksu.kube.cache import Cache
 from moksu.kube.client import Client
 from moksu.kube.clock import Clock
 from moksu.kube.events import EventRecorder
+from moksu.planning.caches import Caches
 from moksu.planning.snapshot import FIELDS, Snapshot
 from moksu.providers.base import CloudProvider
 from moksu.providers.declaration import AutoMode
@@ -34,14 +35,23 @@ class Context:
     """Held from a snapshot until its claims exist, so that two buyers cannot share one limit's room."""
     nominated_until: dict[str, float] = field(default_factory=dict)
     """By name, the nodes that pending pods are counting on. Disruption leaves them alone until then."""
+    planner_caches: Caches = field(default_factory=Caches)
     serial_numbers: Iterator[int] = field(default_factory=itertools.count)
 
     def snapshot(self) -> Snapshot:
-        return snapshot_of(self.cache, self.offerings.overlaid().instance_types, self.offerings.problems())
+        return snapshot_of(
+            self.cache,
+            self.offerings.overlaid().instance_types,
+            self.offerings.problems(),
+            self.planner_caches,
+        )
 
 
 def snapshot_of(
-    cache: Cache, instance_types: Mapping[str, tuple[InstanceType, ...]], pool_problems: Mapping[str, str]
+    cache: Cache,
+    instance_types: Mapping[str, tuple[InstanceType, ...]],
+    pool_problems: Mapping[str, str],
+    caches: Caches | None = None,
 ) -> Snapshot:
     """Cheap: only the kinds and nodes that changed since the last one are copied."""
     stores: dict[str, Any] = {name: cache.store(resource).frozen() for resource, name in FIELDS.items()}
@@ -49,6 +59,7 @@ def snapshot_of(
     return Snapshot(
         instance_types=instance_types,
         pool_problems=pool_problems,
+        caches=caches or Caches(),
         pods_by_node=cache.pods_by_node.frozen(),
         **stores,
     )

@@ -18,7 +18,7 @@ from moksu.api.timestamps import format_timestamp
 from moksu.controllers.context import Context
 from moksu.controllers.disruption.surge import ready_to_evict
 from moksu.kube.errors import ApiError, Unreachable
-from moksu.planning.disruption.pod_protection import protection_of
+from moksu.planning.model.pod_protection import protection_of
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 from moksu.api.core import Node
 from moksu.api.model import Json
 from moksu.api.timestamps import format_timestamp
-from moksu.planning.planned_pods import HOLD_UNTIL, hold_deadline, is_held
+from moksu.planning.model.planned_pods import HOLD_UNTIL, hold_deadline, is_held
 
 
 def start_hold(node: Node, until: float) -> Json | None:

@@ -20,7 +20,7 @@ from moksu.controllers.context import Context
 from moksu.kube.conditions import false, set_status, true, unknown
 from moksu.kube.patches import set_annotations
 from moksu.kube.queue import WorkQueue
-from moksu.planning.pool_nodes import min_nodes
+from moksu.planning.model.pool_size import min_nodes
 
 CAPACITY_SETTINGS_VALID = "CapacitySettingsValid"
 

@@ -28,13 +28,14 @@ from moksu.controllers.context import Context
 from moksu.controllers.launch_backoff import LaunchBackoff
 from moksu.kube.patches import set_annotations
 from moksu.kube.queue import Passes
-from moksu.planning import planned_pods as planned
-from moksu.planning.buffers import is_virtual
+from moksu.planning.model import planned_pods as planned
+from moksu.planning.model.buffers import is_virtual
+from moksu.planning.launches import plan_launches, surplus_claims
+from moksu.planning.model import planned_pods as planned
+from moksu.planning.model.buffers import is_virtual
+from moksu.planning.model.pool_size import wanted_nodes
 from moksu.planning.plan import NewNode, Plan
-from moksu.planning.planner import plan_provisioning
-from moksu.planning.pool_nodes import lacking_nodes, wanted_nodes
 from moksu.planning.snapshot import Snapshot
-from moksu.planning.surplus import surplus_claims
 
 log = logging.getLogger(__name__)
 
@@ -104,21 +105,22 @@ class Provisioner:
         """Returns whether anything may still need a node."""
         context = self._context
         async with context.buying:
-            await self._size_static_pools()
+            await self._shrink_static_pools()
             snapshot = context.snapshot()
             needed = _may_need_nodes(snapshot)
-            plan = await self._plan(self._backoff.without_waiting_pods(snapshot)) if needed else Plan()
+            plan = Plan()
+            if needed or any(wanted_nodes(pool, context.settings) for pool in snapshot.pools.values()):
+                plan = await self._plan(self._backoff.without_waiting_pods(snapshot))
             UNSCHEDULABLE.set(sum(len(group.pods) for group in plan.unschedulable))
             PLANNED_COST.set(plan.hourly_cost)
             new_nodes = self._backoff.allowed(plan)
-            spare = await self._lacking(snapshot, new_nodes)
             if context.settings.core.dry_run:
-                self._log_dry_run([*new_nodes, *spare])
+                self._log_dry_run(new_nodes)
                 return needed
             self._nominate(snapshot, plan)
-            self._barren_passes += bool(new_nodes or spare)
+            self._barren_passes += bool(new_nodes)
             await run_all(
-                [partial(self._buy, node) for node in (*new_nodes, *spare)]
+                [partial(self._buy, node) for node in new_nodes]
                 + [
                     partial(self._reassign, snapshot.claims[name], pods)
                     for name, pods in plan.on_claims.items()
@@ -126,27 +128,14 @@ class Provisioner:
             )
         self._tell_pods(plan)
         await buffers.report(context, snapshot, plan)
-        return needed or bool(spare)
+        return needed or bool(plan.new_nodes)
 
-    async def _size_static_pools(self) -> None:
-        """Before planning, so that pending pods count on these nodes instead of buying their own."""
+    async def _shrink_static_pools(self) -> None:
         context = self._context
         if context.settings.core.dry_run or not context.settings.gates.static_capacity:
             return
-        snapshot = context.snapshot()
-        lacking = [node for node in await self._lacking(snapshot, ()) if snapshot.pools[node.pool].is_static]
-        surplus = surplus_claims(snapshot, context.clock.now(), context.settings)
-        self._barren_passes += bool(lacking)
-        await run_all(
-            [partial(self._buy, node) for node in lacking]
-            + [partial(delete_claim, context, claim, reason="static_scale_down") for claim in surplus]
-        )
-
-    async def _lacking(self, snapshot: Snapshot, bought: Sequence[NewNode]) -> list[NewNode]:
-        clock, settings = self._context.clock, self._context.settings
-        if not any(wanted_nodes(pool, settings) for pool in snapshot.pools.values()):
-            return []
-        return await clock.offload(partial(lacking_nodes, snapshot, clock.now(), settings, planned=bought))
+        surplus = surplus_claims(context.snapshot(), context.clock.now(), context.settings)
+        await run_all(partial(delete_claim, context, claim, reason="static_scale_down") for claim in surplus)
 
     def _tell_pods(self, plan: Plan) -> None:
         events = self._context.events
@@ -164,7 +153,7 @@ class Provisioner:
         started = time.perf_counter()
         try:
             plan = await context.clock.offload(
-                partial(plan_provisioning, snapshot, context.clock.now(), context.settings)
+                partial(plan_launches, snapshot, context.clock.now(), context.settings)
             )
         finally:
             QUEUE_DEPTH.set(0)

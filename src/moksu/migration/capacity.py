@@ -15,13 +15,13 @@ from moksu.api.model import Json
 from moksu.api.nodeclaim import INITIALIZED, LAUNCHED, NodeClaim
 from moksu.api.pod import Pod
 from moksu.api.resources import NODE_CLASSES
+from moksu.api.text import count
 from moksu.controllers.claims import create_claim
 from moksu.controllers.holds import end_hold, start_hold
 from moksu.kube.patches import combine, set_annotations
 from moksu.migration import marks
 from moksu.migration.session import Session, Wait
-from moksu.planning import planned_pods as planned
-from moksu.planning.disruption.decisions import count
+from moksu.planning.model import planned_pods as planned
 from moksu.planning.plan import NewNode, Plan
 from moksu.planning.planner import plan_placement
 

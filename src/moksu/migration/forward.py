@@ -9,6 +9,7 @@ from moksu.api.core import Node
 from moksu.api.errors import InputError
 from moksu.api.model import Json
 from moksu.api.resources import DEPLOYMENTS, NODE_CLASSES, NODE_POOLS, Resource
+from moksu.api.text import count
 from moksu.api.workloads import Deployment
 from moksu.kube.errors import ApiError, Conflict, NotFound
 from moksu.migration import marks
@@ -19,7 +20,6 @@ from moksu.migration.protections import node_obstacle
 from moksu.migration.readiness import ready_counts
 from moksu.migration.session import Paused, Session, Wait
 from moksu.migration.state import Batch, GroupRecord
-from moksu.planning.disruption.decisions import count
 from moksu.providers.aws.names import instance_id
 
 _GITOPS = {"argocd.argoproj.io/": "Argo CD", "toolkit.fluxcd.io/": "Flux"}

@@ -6,7 +6,7 @@ from moksu.api.core import Node
 from moksu.api.meta import Object
 from moksu.api.model import Json
 from moksu.kube.patches import combine, set_annotations, set_labels
-from moksu.planning.planned_pods import HOLD_UNTIL, is_held
+from moksu.planning.model.planned_pods import HOLD_UNTIL, is_held
 
 MIGRATION = declare(
     "moksu.sh/migration",

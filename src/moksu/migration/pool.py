@@ -14,7 +14,7 @@ from moksu.migration.groups import Group
 from moksu.migration.node_traits import own_labels, own_taints
 from moksu.migration.notes import Notebook
 from moksu.migration.user_data import parse_taint
-from moksu.planning.pool_nodes import MIN_NODES
+from moksu.planning.model.pool_size import MIN_NODES
 from moksu.providers.aws.catalog.ec2 import aws_label
 
 _TEMPLATE_TAG = "k8s.io/cluster-autoscaler/node-template/"

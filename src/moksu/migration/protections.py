@@ -8,8 +8,8 @@ from moksu.api.pod import Pod
 from moksu.api.settings import Settings
 from moksu.migration.autoscaler import Autoscaler
 from moksu.migration.notes import Notes
-from moksu.planning.disruption.pdbs import Pdbs
-from moksu.planning.disruption.pod_protection import SAFE_TO_EVICT, node_protection, protection_of
+from moksu.planning.model.pdbs import Pdbs
+from moksu.planning.model.pod_protection import SAFE_TO_EVICT, node_protection, protection_of
 from moksu.planning.snapshot import Snapshot
 
 _LOCAL_VOLUMES = f"{SAFE_TO_EVICT}-local-volumes"

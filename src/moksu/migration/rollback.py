@@ -5,6 +5,7 @@ from functools import partial
 from moksu.api.nodeclaim import DRAINED, NodeClaim
 from moksu.api.pod import Pod
 from moksu.api.resources import DEPLOYMENTS, NODE_POOLS
+from moksu.api.text import count
 from moksu.controllers.claims import delete_claim
 from moksu.migration import marks
 from moksu.migration.capacity import release
@@ -12,7 +13,6 @@ from moksu.migration.protections import pod_obstacle
 from moksu.migration.readiness import ready_counts, recovery
 from moksu.migration.session import Session, Wait
 from moksu.migration.state import Batch
-from moksu.planning.disruption.decisions import count
 from moksu.planning.planner import plan_placement
 
 _AWS_POLL_SECONDS = 1.0

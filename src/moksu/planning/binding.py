@@ -12,19 +12,17 @@ from moksu.api.nodeclaim import INITIALIZED
 from moksu.api.pod import Pod
 from moksu.api.podspec import DEFAULT_SCHEDULER
 from moksu.api.settings import Settings
-from moksu.planning.bits import Bits, from_flags, union
-from moksu.planning.fleet import Fleet, fleet_of
-from moksu.planning.hosts import Host, State
-from moksu.planning.ordering import in_order, rules_of
-from moksu.planning.placement import fill_planned
-from moksu.planning.planned_pods import class_key, is_held, replaced_claims
-from moksu.planning.pod_classes import PodClass, classify, group_replicas
-from moksu.planning.rules.pod_affinity import Attraction
-from moksu.planning.rules.spread import Spread
-from moksu.planning.schedule import Schedule
-from moksu.planning.scope import Scope
+from moksu.planning.capacity.cluster_nodes import Fleet, fleet_of
+from moksu.planning.capacity.existing_node import Host, State
+from moksu.planning.capacity.scope import Scope
+from moksu.planning.constraints.domain_counts import Tally
+from moksu.planning.constraints.ordering import in_order, rules_of
+from moksu.planning.constraints.pod_classes import PodClass, classify, group_replicas
+from moksu.planning.model.bits import Bits, from_flags, union
+from moksu.planning.model.planned_pods import class_key, is_held, replaced_claims
+from moksu.planning.scheduling.first_fit import fill_planned
+from moksu.planning.scheduling.schedule import Schedule
 from moksu.planning.snapshot import Snapshot
-from moksu.planning.tally import Tally
 
 PATIENCE_SECONDS = 30.0
 """How long a ready node waits for a sibling that has not joined, or for its DaemonSet pods."""
@@ -129,9 +127,7 @@ def _is_finished(schedule: Schedule, index: int, waited: float, ready: Bits) -> 
 
 
 def _ordered_by(schedule: Schedule, pod_class: PodClass) -> list[Tally]:
-    return [
-        rule.tally for rule in rules_of(pod_class, schedule.topology) if isinstance(rule, Spread | Attraction)
-    ]
+    return [rule.tally for rule in rules_of(pod_class, schedule.topology) if rule.depends_on_order]
 
 
 def _sequences(schedule: Schedule) -> tuple[tuple[Binding, ...], ...]:

@@ -10,19 +10,19 @@ from dataclasses import replace
 
 from moksu.api.pod import Pod
 from moksu.api.settings import Settings
-from moksu.planning.bits import Bits
-from moksu.planning.buffers import buffer_pods
-from moksu.planning.fleet import fleet_of
-from moksu.planning.hosts import State
-from moksu.planning.improvement import improvements
-from moksu.planning.outcome import to_plan
-from moksu.planning.pending import pods_to_place
+from moksu.planning.capacity.cluster_nodes import fleet_of
+from moksu.planning.capacity.existing_node import State
+from moksu.planning.capacity.scope import Scope
+from moksu.planning.constraints.pod_classes import PodClass, classify, group_replicas
+from moksu.planning.model.bits import Bits
+from moksu.planning.model.buffers import buffer_pods
 from moksu.planning.plan import Narrowing, Plan, Refusal, Unschedulable
-from moksu.planning.pod_classes import PodClass, classify, group_replicas
-from moksu.planning.reasons import narrow
-from moksu.planning.schedule import Schedule
-from moksu.planning.scope import Scope
-from moksu.planning.simple_path import simple_schedule
+from moksu.planning.scheduling.attempts import simple_schedule
+from moksu.planning.scheduling.improvement import improvements
+from moksu.planning.scheduling.outcome import to_plan
+from moksu.planning.scheduling.pending import pods_to_place
+from moksu.planning.scheduling.refusals import narrow
+from moksu.planning.scheduling.schedule import Schedule
 from moksu.planning.snapshot import Snapshot
 from moksu.planning.verifier import Fault, verify
 

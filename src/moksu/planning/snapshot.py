@@ -28,6 +28,7 @@ from moksu.api.workloads import (
     StatefulSet,
 )
 from moksu.catalog.types import InstanceType
+from moksu.planning.caches import Caches
 
 # The field that holds each kind, pods aside.
 FIELDS: dict[resources.Resource[Any], str] = {
@@ -60,6 +61,8 @@ class Snapshot:
     """By pool: all that its node class offers, before the pool's own requirements."""
     pool_problems: Mapping[str, str] = field(default_factory=dict)
     """Why a pool can launch nothing now: it is invalid, or its class is missing or not ready."""
+    caches: Caches = field(default_factory=Caches, repr=False)
+    """A caller that plans again and again passes the same one each time."""
     pods_by_node: Mapping[str, tuple[Pod, ...]] = field(default_factory=dict)
     """Pods that have not finished, by node name. Those without a node are under the empty name."""
     pools: Mapping[str, NodePool] = field(default_factory=dict)

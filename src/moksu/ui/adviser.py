@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable
 
 from moksu.advice.explain import Explainer
 from moksu.api.model import Json
-from moksu.planning.disruption.decisions import DisruptionPlan
 from moksu.planning.disruption.planner import plan_disruption
+from moksu.planning.model.decisions import DisruptionPlan
 from moksu.planning.planner import plan_provisioning
 from moksu.planning.snapshot import Snapshot
 from moksu.ui.audience import Audience

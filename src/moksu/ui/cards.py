@@ -16,9 +16,9 @@ from moksu.api.model import Model
 from moksu.api.nodeclaim import DISRUPTION_REASON, DRAINED, DRIFTED, INITIALIZED, LAUNCHED, NodeClaim
 from moksu.api.pod import SURGING, Pod
 from moksu.api.quantity import CPU, MEMORY, Resources, total
-from moksu.planning.disruption.decisions import count
-from moksu.planning.disruption.records import MOVE
-from moksu.planning.planned_pods import awaited_pods, is_held, planned_pods, workload_of
+from moksu.api.text import count
+from moksu.planning.model.planned_pods import awaited_pods, is_held, planned_pods, workload_of
+from moksu.planning.model.records import MOVE
 from moksu.planning.snapshot import Snapshot
 from moksu.ui.prices import Prices
 

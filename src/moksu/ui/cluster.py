@@ -26,6 +26,7 @@ from moksu.kube.client import Client
 from moksu.kube.errors import Forbidden, KubeError
 from moksu.kube.reflector import Reflector
 from moksu.kube.transport import Transport
+from moksu.planning.caches import Caches
 from moksu.planning.snapshot import FIELDS, Snapshot
 from moksu.ui.node_classes import WatchedClasses
 from moksu.ui.prices import Prices, region_named_by, work_out_prices
@@ -82,6 +83,7 @@ class WatchedCluster:
         self._catalog = catalog
         self._priced_for: object = None
         self._pricing = Worker()
+        self._planner_caches = Caches()
         self._snapshot: Snapshot | None = None
         for kind in kinds:
             self._cache.store(kind).subscribe(self._changed)
@@ -137,6 +139,7 @@ class WatchedCluster:
                 instance_types=self.prices.offer.instance_types,
                 pool_problems=self.prices.offer.pool_problems,
                 pods_by_node=self._cache.pods_by_node.frozen(),
+                caches=self._planner_caches,
                 **stores,
             )
         return self._snapshot

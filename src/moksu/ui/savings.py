@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 
 from moksu.api.model import Model
-from moksu.planning.disruption.decisions import BLOCKING, DisruptionPlan, Move, count
-from moksu.planning.disruption.records import MoveRecord, move_of, replacement_of
+from moksu.api.text import count
+from moksu.planning.model.decisions import BLOCKING, DisruptionPlan, Move
+from moksu.planning.model.records import MoveRecord, move_of, replacement_of
 from moksu.planning.snapshot import Snapshot
 
 _MOST_ROWS = 30

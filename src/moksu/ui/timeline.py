@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from moksu.api.core import Event
 from moksu.api.model import Model
+from moksu.api.text import count
 from moksu.kube.events import SOURCE
-from moksu.planning.disruption.decisions import count
 from moksu.ui.cards import Entry
 
 AUTOSCALER = "cluster-autoscaler"

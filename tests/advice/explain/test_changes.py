@@ -4,7 +4,7 @@ import pytest
 
 from moksu.api import labels as keys
 from moksu.api.hashing import pool_hash
-from moksu.planning.rules.spot_share import MAX_SPOT_SHARE
+from moksu.planning.model.spot_share import MAX_SPOT_SHARE
 from tests.advice.explain.helpers import changes, checked, explain, explainer, owned, section
 from tests.builders import (
     daemon_set,

@@ -3,8 +3,8 @@ import pytest
 from moksu.advice.explain import Explainer
 from moksu.api import labels as keys
 from moksu.api.resources import NODE_CLAIMS, NODE_POOLS, NODES
-from moksu.planning.disruption.decisions import Cause, DisruptionPlan, Stay
-from moksu.planning.pool_nodes import MIN_NODES
+from moksu.planning.model.decisions import Cause, DisruptionPlan, Stay
+from moksu.planning.model.pool_size import MIN_NODES
 from tests.advice.explain.helpers import buffer, checked, explain, explain_live, explainer, owned, section
 from tests.builders import NOW, L, S, deployment, instance_type, pdb, pod, pool, replicas, requirement
 from tests.planning.helpers import B, deleting, node

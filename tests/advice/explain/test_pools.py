@@ -2,7 +2,7 @@ import pytest
 
 from moksu.api import labels as keys
 from moksu.api.resources import NODE_OVERLAYS
-from moksu.planning.pool_nodes import MIN_NODES
+from moksu.planning.model.pool_size import MIN_NODES
 from tests.advice.explain.helpers import buffer, explain, owned
 from tests.builders import L, deployment, pod, pool, requirement
 from tests.planning.helpers import A, deleting, thing

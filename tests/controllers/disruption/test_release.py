@@ -4,7 +4,7 @@ from moksu.api import resources
 from moksu.api.core import DISRUPTED
 from moksu.api.pod import SURGING
 from moksu.controllers.disruption.release import release_all
-from moksu.planning.disruption.records import RETIRING
+from moksu.planning.model.records import RETIRING
 from tests import builders as b
 from tests.controllers.disruption.test_consolidation import BULK
 from tests.controllers.disruption.test_surge import begin_a_surge_that_cannot_end

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from moksu.api import labels as keys
 from moksu.api import resources
 from moksu.api.nodeclaim import DISRUPTION_REASON
-from moksu.planning.disruption.records import MOVE
+from moksu.planning.model.records import MOVE
 from tests import builders as b
 
 ALL_AT_ONCE = {"budgets": [{"nodes": "100%"}]}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from moksu.planning.disruption.decisions import Cause
+from moksu.planning.model.decisions import Cause
 from tests import builders as b
 from tests.planning.disruption.clusters import node, plan, removed
 

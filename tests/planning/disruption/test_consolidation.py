@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from moksu.api import labels as keys
-from moksu.planning.disruption.decisions import Cause
+from moksu.planning.model.decisions import Cause
 from tests import builders as b
 from tests.planning.disruption.clusters import node, plan, removed
 

@@ -4,7 +4,7 @@ import pytest
 
 from moksu.api import labels as keys
 from moksu.api.hashing import pool_hash
-from moksu.planning.disruption.drift import drift_of
+from moksu.planning.model.drift import drift_of
 from tests import builders as b
 from tests.planning.disruption.clusters import node
 

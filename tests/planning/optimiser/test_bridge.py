@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from moksu.planning.optimiser import optimise
-from moksu.planning.packing import Budget, Demand, NodeCap, PackedNode, PackingProblem, Share
+from moksu.planning.optimiser.packing import Budget, Demand, NodeCap, PackedNode, PackingProblem, Share
 from tests.planning.optimiser.problems import cloud
 
 ZONES = 3

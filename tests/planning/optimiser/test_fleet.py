@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from moksu.api import labels as keys
-from moksu.planning.optimiser.fleet import choose_fleet
+from moksu.planning.disruption.target import choose_fleet
 from moksu.planning.planner import plan_provisioning
 from tests import builders as b
 from tests.planning.optimiser.clusters import (

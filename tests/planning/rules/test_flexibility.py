@@ -3,7 +3,7 @@
 import pytest
 
 from moksu.api import labels as keys
-from moksu.planning.flexibility import MAX_TYPES
+from moksu.planning.scheduling.claims import MAX_TYPES
 from tests.builders import ZONES, instance_type, pod, pool, replicas, requirement
 from tests.planning.helpers import bought, left_out, listed, plan, refusal
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from moksu.advice.launches import plan_launches
 from moksu.api.errors import InputError
 from moksu.api.settings import parse_settings
+from moksu.planning.launches import plan_launches
+from moksu.planning.model.pool_size import MIN_NODES
 from moksu.planning.planner import plan_provisioning
-from moksu.planning.pool_nodes import MIN_NODES
 from tests.builders import NOW, L, M, instance_type, pod, pool, replicas, snapshot
 from tests.planning.helpers import bought, claims_for, deleting, left_out, node, plan, refusal, thing
 

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from moksu.api import labels as keys
-from moksu.planning.rules.spot_share import MAX_SPOT_SHARE
+from moksu.planning.model.spot_share import MAX_SPOT_SHARE
 from tests.builders import deployment, instance_type, pool, replicas, requirement, spread
 from tests.planning.helpers import A, C, bought, claims_for, left_out, listed, node, plan, refusal, zones
 

@@ -11,8 +11,8 @@ from moksu.advice.check.subject import Subject
 from moksu.api import labels
 from moksu.api.fields import lookup
 from moksu.api.model import Json, to_json
-from moksu.planning.disruption.policy import SURGE
-from moksu.planning.rules.host_ports import host_ports
+from moksu.planning.model.host_ports import host_ports
+from moksu.planning.model.policy import SURGE
 
 _SLOW_START_SECONDS = 30
 _VERY_QUICK_START_SECONDS = 10

@@ -14,11 +14,11 @@ from moksu.api.fields import lookup
 from moksu.api.model import to_json
 from moksu.api.requirements import LabelSelector, Requirement
 from moksu.api.resources import PDBS
+from moksu.api.text import count, listing
 from moksu.api.workloads import DisruptionBudgetSpec
 from moksu.manifests.document import Document
-from moksu.planning.disruption.decisions import count
-from moksu.planning.disruption.pdbs import Pdbs, is_evicted_by_drain, scaled
-from moksu.planning.rules.node_affinity import describe, listing
+from moksu.planning.model.pdbs import Pdbs, is_evicted_by_drain, scaled
+from moksu.planning.model.selectors import describe
 
 # Controllers add these to each pod, so no template shows them.
 _GENERATED_LABELS = frozenset(

@@ -13,7 +13,8 @@ from moksu.api import labels
 from moksu.api.core import PREFER_NO_SCHEDULE, Node, Taint, tolerates
 from moksu.api.model import to_json
 from moksu.api.requirements import Requirement, satisfies
-from moksu.planning.rules.node_affinity import listing, selector_requirements
+from moksu.api.text import listing
+from moksu.planning.model.selectors import selector_requirements
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _OFF_POOLS = {"key": labels.NODE_POOL, "operator": "DoesNotExist"}

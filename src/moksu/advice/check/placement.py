@@ -15,13 +15,10 @@ from moksu.api.meta import ObjectMeta, OwnerReference
 from moksu.api.pod import Pod
 from moksu.api.quantity import NODES, parse_resources
 from moksu.api.settings import Settings
+from moksu.planning.inspection import PodFit, fits_alone, rules_of_pool
+from moksu.planning.model.pool_rules import PoolRules
 from moksu.planning.plan import Refusal
-from moksu.planning.planner import plan_placement, prepare
-from moksu.planning.pod_classes import PodClass
-from moksu.planning.pool_rules import PoolRules
-from moksu.planning.reasons import refusals_of
-from moksu.planning.schedule import Schedule
-from moksu.planning.scope import Scope
+from moksu.planning.planner import plan_placement
 from moksu.planning.snapshot import Snapshot
 
 # Enough to exhaust any topology, and to keep a mistyped replica count from taking minutes.
@@ -44,25 +41,20 @@ class Placement:
         self._limits = [parse_resources(pool.spec.limits) for pool in pools.values() if pool.spec.limits]
 
     def rules_of(self, pool: str) -> PoolRules:
-        return self._prepared[0].offerings.pools[pool]
+        return rules_of_pool(self._empty.pools[pool], self._empty)
 
     def pools_suiting(self, pod_set: PodSet) -> list[str]:
         """The pools whose labels and taints admit the pods, whatever their size."""
         if not self._empty.pools:
             return []
-        scope, classes = self._prepared
-        if pod_set not in classes:
-            return []
-        rows = classes[pod_set][0].suiting(scope.offerings)
-        return [name for name in sorted(self._empty.pools) if rows & scope.offerings.of_pool(name)]
+        return list(self._fits[pod_set][0].pools) if pod_set in self._fits else []
 
     def refusals(self, pod_set: PodSet) -> tuple[Refusal, ...]:
         """Empty if the pods have a place, or if it cannot be told."""
-        scope, classes = self._prepared
-        for each in classes.get(pod_set, ()):
-            if not each.rows and not (each.problem and each.problem[0] == "volumes"):
-                return refusals_of(Schedule(scope, [each]), each)
-        if pod_set not in classes or not self._count_matters(pod_set):
+        for fit in self._fits.get(pod_set, ()):
+            if fit.refusals:
+                return fit.refusals
+        if pod_set not in self._fits or not self._count_matters(pod_set):
             return ()
         pods = _replicas(pod_set, min(max(pod_set.replicas, 1), _MOST_REPLICAS))
         plan = plan_placement(self._empty, pods, self._now, self._settings, optimise=False)
@@ -87,14 +79,13 @@ class Placement:
         )
 
     @cached_property
-    def _prepared(self) -> tuple[Scope, dict[PodSet, list[PodClass]]]:
+    def _fits(self) -> dict[PodSet, list[PodFit]]:
         samples = [(each, pod) for each in self._sets for pod in _samples(each)]
         owners = {id(pod): each for each, pod in samples}
-        scope, classes = prepare(self._empty, (pod for _, pod in samples), self._now, self._settings)
-        found: dict[PodSet, list[PodClass]] = {}
-        for pod_class in classes:
-            found.setdefault(owners[id(pod_class.pods[0])], []).append(pod_class)
-        return scope, found
+        found: dict[PodSet, list[PodFit]] = {}
+        for fit in fits_alone(self._empty, (pod for _, pod in samples), self._now, self._settings):
+            found.setdefault(owners[id(fit.pod)], []).append(fit)
+        return found
 
 
 def _samples(pod_set: PodSet) -> Iterable[Pod]:

@@ -11,8 +11,8 @@ from moksu.api import labels
 from moksu.api.model import Json
 from moksu.api.podspec import PodSpec
 from moksu.api.requirements import Requirement
+from moksu.planning.model.selectors import describe, selector_requirements
 from moksu.planning.plan import Unschedulable
-from moksu.planning.rules.node_affinity import describe, selector_requirements
 
 _EKS = "eks.amazonaws.com"
 _CAPACITY_TYPE = f"{_EKS}/capacityType"

@@ -19,7 +19,7 @@ from moksu.api.requirements import LabelSelector
 from moksu.api.workloads import PodTemplateSpec, Workload
 from moksu.manifests.document import Document
 from moksu.manifests.loading import Manifests
-from moksu.planning.admission import admit, is_admitted
+from moksu.planning.model.admission import admit, is_admitted
 from moksu.planning.snapshot import Snapshot
 
 _TEMPLATE = ("spec", "template")

@@ -14,13 +14,13 @@ from moksu.api.core import PREFER_NO_SCHEDULE
 from moksu.api.nodeclass import EC2NodeClass
 from moksu.api.nodepool import NodePool
 from moksu.api.requirements import satisfies
+from moksu.api.text import count, listing
 from moksu.manifests.conversion import auto_mode
 from moksu.manifests.document import Document
-from moksu.planning.disruption.budgets import Usage, allowance_of, next_change
-from moksu.planning.disruption.decisions import BUDGET_REASONS, Reason, count
-from moksu.planning.disruption.policy import policy_of
-from moksu.planning.pool_rules import PoolRules
-from moksu.planning.rules.node_affinity import listing
+from moksu.planning.model.budgets import Usage, allowance_of, next_change
+from moksu.planning.model.decisions import BUDGET_REASONS, Reason
+from moksu.planning.model.policy import policy_of
+from moksu.planning.model.pool_rules import PoolRules
 
 _ENOUGH_SPOT_TYPES = 15
 _SOAK_TIME = "moksu.sh/ami-soak-time"

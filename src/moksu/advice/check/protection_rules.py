@@ -9,8 +9,8 @@ from moksu.advice.check.runtime import LocalVolume
 from moksu.advice.check.subject import Subject
 from moksu.api.fields import lookup
 from moksu.api.labels import DO_NOT_DISRUPT
-from moksu.planning.disruption.pod_protection import SAFE_TO_EVICT
-from moksu.planning.rules.node_affinity import listing
+from moksu.api.text import listing
+from moksu.planning.model.pod_protection import SAFE_TO_EVICT
 
 _LONG_JOB_MINUTES = 10
 _SAFE_VOLUMES = f"{SAFE_TO_EVICT}-local-volumes"

@@ -8,7 +8,7 @@ from moksu.advice.check.subject import Subject
 from moksu.api.model import Json
 from moksu.api.podspec import Container
 from moksu.api.quantity import CPU, MEMORY, Quantity, parse_amount
-from moksu.planning.rules.node_affinity import listing
+from moksu.api.text import listing
 
 _EXAMPLES = {CPU: "100m", MEMORY: "128Mi"}
 _FAR_ABOVE = 2

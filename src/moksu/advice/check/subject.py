@@ -19,7 +19,7 @@ from moksu.api.settings import Settings
 from moksu.api.workloads import PodDisruptionBudget
 from moksu.manifests.document import Document
 from moksu.manifests.loading import Manifests
-from moksu.planning.disruption.pod_protection import protection_of
+from moksu.planning.model.pod_protection import protection_of
 from moksu.planning.snapshot import Snapshot
 
 T = TypeVar("T", bound=Object)

@@ -16,8 +16,8 @@ from moksu.api.resources import resource_for
 from moksu.manifests.conversion import auto_mode
 from moksu.manifests.conversion.workloads import RENAMED
 from moksu.manifests.document import Document
-from moksu.planning.disruption.pod_protection import SAFE_TO_EVICT, SCALE_DOWN_DISABLED
-from moksu.planning.rules.node_affinity import mentioned
+from moksu.planning.model.pod_protection import SAFE_TO_EVICT, SCALE_DOWN_DISABLED
+from moksu.planning.model.selectors import mentioned
 
 _OLD_CRON_JOBS = ("batch/v1beta1", "CronJob")
 

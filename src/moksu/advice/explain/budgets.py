@@ -7,9 +7,10 @@ from moksu.advice.explain.situation import Situation
 from moksu.advice.explain.wording import moment, moment_json, sentence
 from moksu.api.model import Json
 from moksu.api.nodepool import NodePool
-from moksu.planning.disruption.budgets import UNLIMITED, Allowance, allowance_of, next_change
-from moksu.planning.disruption.decisions import BUDGET_REASONS, Reason, count
-from moksu.planning.disruption.renewal import rollout_pause
+from moksu.api.text import count
+from moksu.planning.disruption.planner import rollout_pause
+from moksu.planning.model.budgets import UNLIMITED, Allowance, allowance_of, next_change
+from moksu.planning.model.decisions import BUDGET_REASONS, Reason
 
 
 def budgets_section(situation: Situation, pool: NodePool) -> Section:

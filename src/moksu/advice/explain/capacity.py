@@ -10,25 +10,13 @@ from moksu.api import labels
 from moksu.api.errors import InputError
 from moksu.api.meta import Object
 from moksu.api.nodepool import NodePool
-from moksu.api.quantity import CPU, MEMORY, NODES, parse_resources
+from moksu.api.quantity import CPU, MEMORY, NODES, amount_text, parse_resources
+from moksu.api.text import count, listing
 from moksu.catalog.overlays import OverlayCache
-from moksu.planning.bits import indexes
-from moksu.planning.buffers import buffer_key, is_virtual
-from moksu.planning.disruption.decisions import count
-from moksu.planning.hosts import State
-from moksu.planning.reasons import amount_text
-from moksu.planning.rules.commitments import Commitment, apply_commitments, commitments_of
-from moksu.planning.rules.limits import (
-    CLUSTER_LIMIT,
-    DOLLARS,
-    POOL_LIMIT,
-    RESERVATION,
-    Holding,
-    allowances_of,
-    amount_of,
-    holdings_of,
-)
-from moksu.planning.rules.node_affinity import listing
+from moksu.planning.inspection import Holding, limits_on, rules_of_pool, usable_commitments
+from moksu.planning.model.buffers import buffer_key, is_virtual
+from moksu.planning.model.commitments import Commitment, apply_commitments, commitments_of
+from moksu.planning.model.limits import CLUSTER_LIMIT, DOLLARS, POOL_LIMIT, RESERVATION, amount_of
 
 
 @dataclass(frozen=True)
@@ -43,7 +31,7 @@ class _Use:
 
 
 def staying_nodes(situation: Situation) -> list[Holding]:
-    return [each for each in holdings_of(situation.scope) if each.host.state is not State.LEAVING]
+    return [each for each in situation.counted_nodes if not each.leaving]
 
 
 def held_back(situation: Situation, pool: NodePool) -> Counter[str]:
@@ -68,11 +56,11 @@ def limits_section(situation: Situation, pool: NodePool) -> Section:
         _Use("pool", name, sum(amount_of(each.capacity, name) for each in own), limits.get(name))
         for name in dict.fromkeys((CPU, MEMORY, NODES, *sorted(limits)))
     ]
-    rows, notes = indexes(situation.scope.offerings.of_pool(pool.name)), []
-    for each in allowances_of(situation.scope):
+    notes = []
+    for each in limits_on(pool.name, situation.snapshot, situation.now, situation.settings):
         if each.rule == CLUSTER_LIMIT:
             uses.append(_Use("cluster", each.resource, each.used, each.limit))
-        elif each.rule == RESERVATION and each.usage[rows].any():
+        elif each.rule == RESERVATION:
             notes.append(
                 f"The reservation {each.resource} has room for {count(int(each.limit - each.used), 'node')}."
             )
@@ -106,8 +94,7 @@ def limits_section(situation: Situation, pool: NodePool) -> Section:
 def commitments_section(situation: Situation, pool: NodePool) -> Section:
     commitments = commitments_of(situation.settings.planning)
     _, left = apply_commitments(commitments, ((each.labels, each.price) for each in staying_nodes(situation)))
-    offerings = situation.scope.offerings
-    usable = {each for each, rows in offerings.by_commitment.items() if rows & offerings.of_pool(pool.name)}
+    usable = usable_commitments(pool.name, situation.snapshot, situation.now, situation.settings)
     rows = [
         (
             _commitment_name(each),
@@ -146,7 +133,7 @@ def overlays_section(situation: Situation, pool: NodePool) -> Section:
     if not situation.settings.gates.node_overlay:
         return Section("", facts={"overlays": []})
     rejected = OverlayCache().apply(situation.overlays, snapshot.pools, snapshot.instance_types).rejected
-    allowed = {each: None for each, _ in situation.scope.offerings.pools[pool.name].allowed}
+    allowed = {each: None for each, _ in rules_of_pool(pool, snapshot).allowed}
     rows, facts = [], []
     for overlay in sorted(
         situation.overlays, key=lambda each: (each.spec.weight or 0, each.name), reverse=True

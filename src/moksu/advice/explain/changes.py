@@ -12,11 +12,11 @@ from moksu.advice.explain.edits import Edit, World
 from moksu.advice.explain.pod_edits import pod_edits
 from moksu.advice.explain.pool_edits import pool_edits
 from moksu.advice.explain.situation import Situation
-from moksu.advice.launches import plan_launches
-from moksu.planning.admission import admitted_spec
-from moksu.planning.disruption.drift import drift_of
+from moksu.planning.launches import plan_launches
+from moksu.planning.model.admission import admitted_spec
+from moksu.planning.model.drift import drift_of
+from moksu.planning.model.planned_pods import class_key
 from moksu.planning.plan import NewNode, Plan, Refusal, Unschedulable
-from moksu.planning.planned_pods import class_key
 
 MOST_CHANGES = 3
 
@@ -141,7 +141,7 @@ class _Search:
     def _answers(self, path: _Path) -> Iterator[Edits]:
         world, refusal, waiting = self._world(path.edits), path.refusal, len(self._keys)
         pool = world.snapshot.pools[refusal.pool]
-        for added in pool_edits(world, self._situation.scope, self._spec, refusal, waiting):
+        for added in pool_edits(world, self._situation.counted_nodes, self._spec, refusal, waiting):
             yield (*path.edits, *added)
         for edit in pod_edits(self._group.pods[0], self._spec, pool, refusal, waiting):
             yield (*path.edits, edit)

@@ -13,7 +13,7 @@ from moksu.api.pod import Pod
 from moksu.api.podspec import PodSpec
 from moksu.api.requirements import Requirement
 from moksu.api.settings import Settings
-from moksu.planning.admission import admitted_spec
+from moksu.planning.model.admission import admitted_spec
 from moksu.planning.plan import NewNode
 from moksu.planning.snapshot import Snapshot
 

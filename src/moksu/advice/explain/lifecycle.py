@@ -22,11 +22,12 @@ from moksu.api.nodeclaim import (
     NodeClaim,
 )
 from moksu.api.pod import SURGING, Pod
+from moksu.api.text import count
 from moksu.api.timestamps import parse_timestamp
-from moksu.planning.disruption.blockers import pod_blocker
-from moksu.planning.disruption.decisions import Cause, Stay, count
-from moksu.planning.disruption.pdbs import is_evicted_by_drain
-from moksu.planning.planned_pods import hold_deadline, is_held
+from moksu.planning.model.blockers import pod_blocker
+from moksu.planning.model.decisions import Cause, Stay
+from moksu.planning.model.pdbs import is_evicted_by_drain
+from moksu.planning.model.planned_pods import hold_deadline, is_held
 
 _AWAITING = {
     LAUNCHED: "it has not launched yet",

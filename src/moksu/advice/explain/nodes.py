@@ -29,11 +29,11 @@ from moksu.api.core import Node
 from moksu.api.meta import Object
 from moksu.api.nodeclaim import DISRUPTION_REASON, INITIALIZED, NodeClaim
 from moksu.api.quantity import CPU, MEMORY, format_resources, total
-from moksu.planning.disruption.budgets import is_tainted
-from moksu.planning.disruption.decisions import count
-from moksu.planning.disruption.drift import drift_of, expires_at
-from moksu.planning.disruption.records import move_of
-from moksu.planning.planned_pods import is_held, replaced_claims
+from moksu.api.text import count
+from moksu.planning.model.budgets import is_tainted
+from moksu.planning.model.drift import drift_of, expires_at
+from moksu.planning.model.planned_pods import is_held, replaced_claims
+from moksu.planning.model.records import move_of
 
 _AUTOSCALER_TAINTS = {
     AUTOSCALER_DRAIN: "Cluster Autoscaler is removing it",

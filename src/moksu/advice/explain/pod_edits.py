@@ -5,16 +5,14 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from moksu.advice.explain.edits import Edit, Scale, on_specs, with_annotation
-from moksu.api.core import Taint, Toleration
+from moksu.api.core import Taint, Toleration, untolerated
 from moksu.api.nodepool import NodePool
 from moksu.api.pod import Pod
 from moksu.api.podspec import Container, PodSpec, ResourceRequirements, TopologySpreadConstraint
-from moksu.api.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, format_amount
+from moksu.api.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, amount_text, format_amount
 from moksu.api.requirements import NodeSelector, NodeSelectorTerm
+from moksu.planning.model.spot_share import MAX_SPOT_SHARE
 from moksu.planning.plan import Refusal
-from moksu.planning.reasons import amount_text
-from moksu.planning.rules.spot_share import MAX_SPOT_SHARE
-from moksu.planning.rules.taints import untolerated
 
 _HARD = "DoNotSchedule"
 

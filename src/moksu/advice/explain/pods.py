@@ -19,13 +19,12 @@ from moksu.advice.explain.wording import (
 from moksu.api import labels
 from moksu.api.pod import Pod
 from moksu.api.quantity import format_resources
-from moksu.planning.admission import admitted_spec
-from moksu.planning.disruption.blockers import pod_blocker
-from moksu.planning.disruption.decisions import count
-from moksu.planning.disruption.drift import target_node
+from moksu.api.text import count, listing
+from moksu.planning.model.admission import admitted_spec
+from moksu.planning.model.blockers import pod_blocker
+from moksu.planning.model.drift import target_node
+from moksu.planning.model.spot_share import MAX_SPOT_SHARE, declared_share, share_problem, spot_cap
 from moksu.planning.plan import NewNode, Unschedulable
-from moksu.planning.rules.node_affinity import listing
-from moksu.planning.rules.spot_share import MAX_SPOT_SHARE, declared_share, share_problem, spot_cap
 
 UNSCHEDULABLE = "unschedulable"
 

@@ -21,11 +21,11 @@ from moksu.api.nodepool import NodePool
 from moksu.api.podspec import PodSpec
 from moksu.api.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, format_amount, parse_amount
 from moksu.api.requirements import Requirement
-from moksu.planning.node_labels import canonical_key
+from moksu.planning.inspection import Holding
+from moksu.planning.model.limits import CLUSTER_LIMIT, DOLLARS, POOL_LIMIT, amount_of
+from moksu.planning.model.node_labels import canonical_key
+from moksu.planning.model.selectors import describe, mentioned
 from moksu.planning.plan import NewNode, Refusal
-from moksu.planning.rules.limits import CLUSTER_LIMIT, DOLLARS, POOL_LIMIT, amount_of, holdings_of
-from moksu.planning.rules.node_affinity import describe, mentioned
-from moksu.planning.scope import Scope
 
 _UNBOUNDED = 1 << 56
 _CENTS = 100
@@ -36,13 +36,13 @@ _BOUND_OFFSETS = {"Gt": -1, "Gte": 0, "Lt": 1, "Lte": 0}
 
 
 def pool_edits(
-    world: World, scope: Scope, spec: PodSpec, refusal: Refusal, waiting: int
+    world: World, existing: Sequence[Holding], spec: PodSpec, refusal: Refusal, waiting: int
 ) -> Iterator[tuple[Edit, ...]]:
-    """Each is a set of edits to try together. `scope` tells what exists, which no edit changes."""
+    """Each is a set of edits to try together. No edit changes the `existing` nodes."""
     pool, key = world.snapshot.pools[refusal.pool], refusal.subject
     requirements = pool.spec.template.spec.requirements
     if refusal.rule in (POOL_LIMIT, CLUSTER_LIMIT):
-        yield (_lift_limit(world, scope, refusal),)
+        yield (_lift_limit(world, existing, refusal),)
     if refusal.rule == "pool" and pool.spec.replicas is not None:
         first = pool.spec.replicas + 1
         scale = Scale(waiting, lambda index: _replicas(pool, first + index))
@@ -144,7 +144,7 @@ def _widen(pool: NodePool, old: Requirement, new: Requirement, description: str)
     return _edit(pool, description, on_requirement(pool.name, old, new))
 
 
-def _lift_limit(world: World, scope: Scope, refusal: Refusal) -> Edit:
+def _lift_limit(world: World, existing: Sequence[Holding], refusal: Refusal) -> Edit:
     """Amounts are in steps: whole CPUs, gibibytes, cents."""
     resource, pool = refusal.subject, world.snapshot.pools[refusal.pool]
     planning, own = world.settings.planning, refusal.rule == POOL_LIMIT
@@ -165,7 +165,7 @@ def _lift_limit(world: World, scope: Scope, refusal: Refusal) -> Edit:
         return _edit(pool, f"raise its {resource} limit to {text}", change)
 
     def milder(nodes: Sequence[NewNode]) -> Scale:
-        held = [(each.pool, each.capacity, each.price) for each in holdings_of(scope)]
+        held = [(each.pool, each.capacity, each.price) for each in existing]
         held += [(node.pool, node.choice.instance_type.capacity, node.price) for node in nodes]
         if resource == DOLLARS:
             limit, needed = (planning.max_hourly_cost or 0) * _CENTS, sum(each[2] for each in held) * _CENTS

@@ -22,19 +22,19 @@ from moksu.advice.explain.wording import (
 from moksu.api import labels
 from moksu.api.duration import NEVER
 from moksu.api.nodepool import NodePool
-from moksu.api.quantity import CPU, MEMORY
+from moksu.api.quantity import CPU, MEMORY, amount_text
+from moksu.api.text import count, listing
 from moksu.catalog.types import Choice
-from moksu.planning.disruption.decisions import DisruptionPlan, count
-from moksu.planning.disruption.policy import policy_of
-from moksu.planning.disruption.records import DRIFT_PAUSED
-from moksu.planning.pool_nodes import wanted_nodes
-from moksu.planning.reasons import amount_text, pool_steps
-from moksu.planning.rules.node_affinity import listing
-from moksu.planning.surplus import surplus_claims
+from moksu.planning.inspection import pool_steps, rules_of_pool
+from moksu.planning.launches import surplus_claims
+from moksu.planning.model.decisions import DisruptionPlan
+from moksu.planning.model.policy import policy_of
+from moksu.planning.model.pool_size import wanted_nodes
+from moksu.planning.model.records import DRIFT_PAUSED
 
 
 def explain_pool(situation: Situation, pool: NodePool) -> tuple[Verdict, list[Section]]:
-    rules = situation.scope.offerings.pools[pool.name]
+    rules = rules_of_pool(pool, situation.snapshot)
     steps, refusal = pool_steps(rules)
     choices = sorted(
         (Choice(*each) for each in rules.allowed), key=lambda each: (each.price, each.instance_type.name)

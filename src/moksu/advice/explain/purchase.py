@@ -8,16 +8,14 @@ from moksu.advice.explain.wording import capped, choice_json, hourly, resources_
 from moksu.api import labels
 from moksu.api.core import Node
 from moksu.api.nodeclaim import NodeClaim
-from moksu.api.quantity import CPU, MEMORY, format_resources
+from moksu.api.quantity import CPU, MEMORY, amount_text, format_resources
 from moksu.api.requirements import satisfies
+from moksu.api.text import count, listing
 from moksu.catalog.overlays import CAPACITY_APPLIED, PRICE_APPLIED
 from moksu.catalog.types import Choice
-from moksu.planning.buffers import is_virtual
-from moksu.planning.disruption.decisions import count
-from moksu.planning.disruption.records import replacement_of
-from moksu.planning.planned_pods import PLANNED_PODS, planned_pods, replaced_claims, workload_of
-from moksu.planning.reasons import amount_text
-from moksu.planning.rules.node_affinity import listing
+from moksu.planning.model.buffers import is_virtual
+from moksu.planning.model.planned_pods import PLANNED_PODS, planned_pods, replaced_claims, workload_of
+from moksu.planning.model.records import replacement_of
 
 _MOST_ALTERNATIVES = 6
 _MARKS = {

@@ -1,7 +1,5 @@
 """Why pods have no node: what existing nodes lack, how each pool's types narrow, and what would help."""
 
-from collections.abc import Iterator
-
 from moksu.advice.explain.changes import Change, smallest_changes
 from moksu.advice.explain.explanation import Section
 from moksu.advice.explain.situation import Situation
@@ -18,16 +16,10 @@ from moksu.advice.explain.wording import (
 )
 from moksu.api.model import Json
 from moksu.api.pod import Pod
-from moksu.planning.bits import Bits, from_array, members
-from moksu.planning.disruption.decisions import count
-from moksu.planning.fleet import MAX_AMOUNT
+from moksu.api.text import count, listing
+from moksu.planning.inspection import node_refusals
 from moksu.planning.plan import Narrowing, Refusal, Unschedulable
-from moksu.planning.planner import narrow_types, prepare
-from moksu.planning.pod_classes import PodClass
-from moksu.planning.rules.host_ports import clash
-from moksu.planning.rules.node_affinity import listing, selected
-from moksu.planning.rules.taints import tolerated, untolerated
-from moksu.planning.scope import Scope
+from moksu.planning.planner import narrow_types
 
 _MOST_NARROWINGS = 5
 
@@ -127,33 +119,15 @@ def _change_json(change: Change) -> Json:
 
 
 def _existing_nodes(situation: Situation, pod: Pod) -> Section:
-    """Each node is counted under the first rule that it fails."""
-    scope, (pod_class,) = prepare(situation.snapshot, [pod], situation.now, situation.settings)
-    left, found, rows = 0 if pod_class.problem else scope.fleet.all, [], []
-    for rule, message, passing in _host_filters(scope, pod_class):
-        if failing := left & ~passing:
-            names = [scope.fleet.hosts[index].name for index in members(failing)]
-            found.append({"rule": rule, "message": message, "count": len(names), "examples": names[:3]})
-            rows.append((f"{len(names):,}", message, listing(names[:3])))
-            left &= passing
+    refusals = list(node_refusals(situation.snapshot, pod, situation.now, situation.settings))
+    found = [
+        {
+            "rule": refusal.rule,
+            "message": refusal.message,
+            "count": len(refusal.nodes),
+            "examples": refusal.nodes[:3],
+        }
+        for refusal in refusals
+    ]
+    rows = [(f"{len(refusal.nodes):,}", refusal.message, listing(refusal.nodes[:3])) for refusal in refusals]
     return Section("Existing nodes", ("Nodes", "Why not", "Such as"), rows, facts={"existingNodes": found})
-
-
-def _host_filters(scope: Scope, pod_class: PodClass) -> Iterator[tuple[str, str, Bits]]:
-    fleet, spec = scope.fleet, pod_class.spec
-    yield "state", "not ready, or leaving", scope.usable
-    taints = {str(each) for own, _ in fleet.taint_groups for each in untolerated(own, spec.tolerations)}
-    yield "taints", f"it does not tolerate {listing(sorted(taints), 3)}", tolerated(fleet, spec.tolerations)
-    # A claim that has not launched has neither labels nor a size to judge it by.
-    yield "unlaunched", "still launching, for other pods", ~scope.undecided
-    yield "node-selector", "its nodeSelector or node affinity does not match", selected(fleet, spec)
-    yield "volumes", "its volume cannot attach there", pod_class.suiting(fleet)
-    for resource, amount in pod_class.requests.items():
-        enough = from_array(fleet.free(resource) >= min(amount, MAX_AMOUNT + 1)) if fleet.size else 0
-        yield "resources", f"too little {resource} is free", enough
-    if pod_class.ports:
-        free = sum(
-            1 << index for index in range(fleet.size) if not clash(pod_class.ports, fleet.ports(index))
-        )
-        yield "host-ports", "its host port is taken", free
-    yield "other-pods", "a spread or pod affinity rules it out, or other waiting pods take the room", 0

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from moksu.advice.launches import plan_launches
 from moksu.api.capacity import NodeOverlay
 from moksu.api.settings import Settings
 from moksu.catalog.types import Catalog
-from moksu.planning.disruption.decisions import DisruptionPlan
-from moksu.planning.disruption.planner import plan_disruption
-from moksu.planning.disruption.survey import Circumstances, Survey
+from moksu.planning.disruption.planner import Circumstances, Survey, plan_disruption
+from moksu.planning.inspection import Holding, counted_nodes
+from moksu.planning.launches import plan_launches
+from moksu.planning.model.decisions import DisruptionPlan
 from moksu.planning.plan import NewNode, Plan, Unschedulable
-from moksu.planning.scope import Scope
 from moksu.planning.snapshot import Snapshot
 
 
@@ -76,5 +75,5 @@ class Situation:
         return Survey(self.snapshot, self.now, self.settings, Circumstances())
 
     @cached_property
-    def scope(self) -> Scope:
-        return Scope(self.snapshot, self.now, self.settings)
+    def counted_nodes(self) -> list[Holding]:
+        return counted_nodes(self.snapshot, self.now, self.settings)

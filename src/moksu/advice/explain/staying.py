@@ -16,16 +16,13 @@ from moksu.advice.explain.wording import (
     sentence,
     stay_json,
 )
-from moksu.api import labels
 from moksu.api.core import Node
 from moksu.api.nodeclaim import NodeClaim
-from moksu.planning.disruption.blockers import node_blocker, pod_blocker
-from moksu.planning.disruption.decisions import BLOCKING, Cause, Move, Reason, Stay, count
-from moksu.planning.disruption.planner import plan_disruption
-from moksu.planning.disruption.survey import Circumstances
-from moksu.planning.disruption.what_if import place, restricted
-from moksu.planning.rules.node_affinity import listing
-from moksu.planning.surplus import surplus_claims
+from moksu.api.text import count, listing
+from moksu.planning.disruption.planner import Circumstances, plan_disruption, plan_removal
+from moksu.planning.launches import surplus_claims
+from moksu.planning.model.blockers import node_blocker, pod_blocker
+from moksu.planning.model.decisions import BLOCKING, Cause, Move, Reason, Stay
 
 
 def explain_staying(
@@ -84,9 +81,7 @@ def stays_section(situation: Situation, stays: list[Stay]) -> Section:
 def removal_section(situation: Situation, node: Node, price: float | None) -> Section:
     """Where its pods would go if it alone were removed, whatever protects them."""
     survey, snapshot = situation.survey, situation.survey.outlook.snapshot
-    if pool := snapshot.pools.get(node.labels.get(labels.NODE_POOL, "")):
-        snapshot = restricted(snapshot, least_weight=pool.spec.weight or 0)
-    plan = place(snapshot, [node], survey.closed, situation.now, situation.settings)
+    plan = plan_removal(snapshot, node, survey.closed, situation.now, situation.settings)
     stuck = sum(len(group.pods) for group in plan.unschedulable)
     saving = None if price is None or stuck else price - sum(each.uncovered_price for each in plan.new_nodes)
     rows = []

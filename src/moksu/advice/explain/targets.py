@@ -6,8 +6,7 @@ from difflib import get_close_matches
 
 from moksu.api.errors import InputError
 from moksu.api.pod import Pod
-from moksu.api.text import printable
-from moksu.planning.rules.node_affinity import listing
+from moksu.api.text import listing, printable
 from moksu.planning.snapshot import Snapshot
 
 POD = "Pod"

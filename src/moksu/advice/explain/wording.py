@@ -6,13 +6,12 @@ from collections.abc import Sequence
 
 from moksu.api.duration import format_duration
 from moksu.api.model import Json
-from moksu.api.quantity import EPHEMERAL_STORAGE, MEMORY, PODS, Resources
+from moksu.api.quantity import EPHEMERAL_STORAGE, MEMORY, PODS, Resources, amount_text
+from moksu.api.text import listing
 from moksu.api.timestamps import format_timestamp
 from moksu.catalog.types import HOURS_A_MONTH, Choice
-from moksu.planning.disruption.decisions import Stay
+from moksu.planning.model.decisions import Stay
 from moksu.planning.plan import NewNode, Step
-from moksu.planning.reasons import amount_text
-from moksu.planning.rules.node_affinity import listing
 
 MOST_ROWS = 12
 

@@ -15,9 +15,9 @@ from moksu.advice.explain.situation import Situation
 from moksu.advice.explain.targets import BUFFER, DAEMON_SET, Target, pods_of
 from moksu.advice.explain.wording import capped, cost, new_node_json, nodes_text, resources_text, sentence
 from moksu.api.pod import Pod
-from moksu.planning.admission import admitted_spec
-from moksu.planning.buffers import resolve_buffer
-from moksu.planning.disruption.decisions import count
+from moksu.api.text import count
+from moksu.planning.model.admission import admitted_spec
+from moksu.planning.model.buffers import resolve_buffer
 
 _WORST_FIRST = {
     UNSCHEDULABLE: "cannot be placed",

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 from moksu.api.nodeclaim import NodeClaim
 from moksu.controllers.context import Context
-from moksu.planning.buffers import is_buffer
-from moksu.planning.disruption.decisions import Move
-from moksu.planning.disruption.records import REPLACEMENT
-from moksu.planning.planned_pods import planned_pods, workload_of
+from moksu.planning.model.buffers import is_buffer
+from moksu.planning.model.decisions import Move
+from moksu.planning.model.planned_pods import planned_pods, workload_of
+from moksu.planning.model.records import REPLACEMENT
 from moksu.planning.snapshot import Snapshot
 
 log = logging.getLogger(__name__)

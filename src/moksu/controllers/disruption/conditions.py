@@ -16,8 +16,8 @@ from moksu.controllers.disruption.observations import Observations
 from moksu.kube import conditions
 from moksu.kube.queue import WorkQueue
 from moksu.kube.store import Index
-from moksu.planning.disruption.drift import DAEMON_PATIENCE, Drift, crowding_of, drift_of, target_node
-from moksu.planning.disruption.policy import consolidatable_at, policy_of
+from moksu.planning.model.drift import DAEMON_PATIENCE, Drift, crowding_of, drift_of, target_node
+from moksu.planning.model.policy import consolidatable_at, policy_of
 from moksu.planning.snapshot import Snapshot
 
 _STAMP_SECONDS = 10.0

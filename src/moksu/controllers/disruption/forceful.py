@@ -11,9 +11,9 @@ from moksu.api.nodepool import NodePool
 from moksu.controllers.claims import delete_claim
 from moksu.controllers.context import Context
 from moksu.kube.queue import WorkQueue
-from moksu.planning.disruption.drift import expires_at, grace_period
-from moksu.planning.disruption.policy import policy_of
-from moksu.planning.disruption.records import move_of
+from moksu.planning.model.drift import expires_at, grace_period
+from moksu.planning.model.policy import policy_of
+from moksu.planning.model.records import move_of
 from moksu.providers.base import RepairPolicy
 
 log = logging.getLogger(__name__)

@@ -16,9 +16,9 @@ from moksu.controllers.context import Context
 from moksu.controllers.holds import start_hold
 from moksu.kube import conditions
 from moksu.kube.patches import set_annotations
-from moksu.planning import planned_pods as planned
-from moksu.planning.disruption.decisions import Move, Reason
-from moksu.planning.disruption.records import MOVE, REPLACEMENT, RETIRING, MoveRecord, Replacement, encode
+from moksu.planning.model import planned_pods as planned
+from moksu.planning.model.decisions import Move, Reason
+from moksu.planning.model.records import MOVE, REPLACEMENT, RETIRING, MoveRecord, Replacement, encode
 from moksu.planning.plan import NewNode
 
 

@@ -2,8 +2,8 @@
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from moksu.planning.disruption.decisions import Reason
-from moksu.planning.disruption.records import MoveRecord
+from moksu.planning.model.decisions import Reason
+from moksu.planning.model.records import MoveRecord
 
 _DECISION_LABELS = ("decision", "reason", "consolidation_type")
 

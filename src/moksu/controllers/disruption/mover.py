@@ -29,10 +29,6 @@ from moksu.controllers.disruption.observations import Observations
 from moksu.controllers.disruption.tidying import has_marks, tidy
 from moksu.kube.patches import set_annotations
 from moksu.kube.queue import WorkQueue
-from moksu.planning.disruption.budgets import recent_disruptions
-from moksu.planning.disruption.decisions import Reason
-from moksu.planning.disruption.policy import policy_of
-from moksu.planning.disruption.records import RECENT_DISRUPTIONS, MoveRecord
 from moksu.planning.disruption.steps import (
     Objection,
     Ongoing,
@@ -42,6 +38,10 @@ from moksu.planning.disruption.steps import (
     ongoing_moves,
     with_fresh,
 )
+from moksu.planning.model.budgets import recent_disruptions
+from moksu.planning.model.decisions import Reason
+from moksu.planning.model.policy import policy_of
+from moksu.planning.model.records import RECENT_DISRUPTIONS, MoveRecord
 
 log = logging.getLogger(__name__)
 

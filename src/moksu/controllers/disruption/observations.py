@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from moksu.api.nodeclaim import NodeClaim
-from moksu.planning.disruption.drift import Drift
+from moksu.planning.model.drift import Drift
 
 _FIRST_PAUSE_SECONDS = 30.0
 _LONGEST_PAUSE_SECONDS = 3600.0

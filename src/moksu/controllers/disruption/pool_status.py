@@ -17,15 +17,9 @@ from moksu.controllers.context import Context
 from moksu.controllers.disruption import marks
 from moksu.controllers.disruption.observations import Observations
 from moksu.kube import conditions
-from moksu.planning.disruption.policy import policy_of
-from moksu.planning.disruption.records import (
-    DRIFT_PAUSED,
-    REPLACEMENT,
-    SETTINGS_VALID,
-    encode,
-    replacement_of,
-)
-from moksu.planning.disruption.rollouts import PODS_NOT_READY, REPLACEMENTS_FAILING, Outcome, Trial, trials_of
+from moksu.planning.model.policy import policy_of
+from moksu.planning.model.records import DRIFT_PAUSED, REPLACEMENT, SETTINGS_VALID, encode, replacement_of
+from moksu.planning.model.rollouts import PODS_NOT_READY, REPLACEMENTS_FAILING, Outcome, Trial, trials_of
 from moksu.planning.snapshot import Snapshot
 
 log = logging.getLogger(__name__)

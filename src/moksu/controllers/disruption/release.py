@@ -15,9 +15,9 @@ from moksu.controllers.holds import end_hold
 from moksu.kube.client import Client
 from moksu.kube.errors import KubeError, NotFound
 from moksu.kube.patches import set_annotations
-from moksu.planning.disruption.records import MOVE
-from moksu.planning.disruption.surge import undo_patch
-from moksu.planning.planned_pods import REPLACES
+from moksu.planning.model.planned_pods import REPLACES
+from moksu.planning.model.records import MOVE
+from moksu.planning.model.surge import undo_patch
 
 T = TypeVar("T", bound=Object)
 

@@ -10,18 +10,10 @@ from moksu.api.timestamps import format_timestamp
 from moksu.controllers.claims import describe
 from moksu.controllers.context import Context
 from moksu.controllers.disruption import metrics
-from moksu.planning.disruption.budgets import allowance_of, usage_by_pool
-from moksu.planning.disruption.decisions import (
-    BLOCKING,
-    BUDGET_REASONS,
-    Cause,
-    DisruptionPlan,
-    Move,
-    Reason,
-    Stay,
-)
-from moksu.planning.disruption.pod_protection import protected_seconds
-from moksu.planning.disruption.records import MoveRecord
+from moksu.planning.model.budgets import allowance_of, usage_by_pool
+from moksu.planning.model.decisions import BLOCKING, BUDGET_REASONS, Cause, DisruptionPlan, Move, Reason, Stay
+from moksu.planning.model.pod_protection import protected_seconds
+from moksu.planning.model.records import MoveRecord
 from moksu.planning.snapshot import Snapshot
 
 log = logging.getLogger(__name__)

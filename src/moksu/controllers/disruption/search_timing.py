@@ -15,7 +15,7 @@ from moksu.api.pod import Pod
 from moksu.api.workloads import Deployment, PodDisruptionBudget
 from moksu.controllers.context import Context
 from moksu.controllers.disruption.observations import Observations
-from moksu.planning.disruption.records import move_of
+from moksu.planning.model.records import move_of
 
 _QUIET_SECONDS = 10.0
 _LONGEST_DEFERRAL_SECONDS = 60.0

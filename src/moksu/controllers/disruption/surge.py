@@ -12,7 +12,7 @@ from moksu.controllers.context import Context
 from moksu.kube.errors import KubeError
 from moksu.kube.queue import WorkQueue
 from moksu.kube.store import Index
-from moksu.planning.disruption.surge import (
+from moksu.planning.model.surge import (
     SURGE_AFTER,
     SurgeRecord,
     start_patch,

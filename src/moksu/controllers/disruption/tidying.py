@@ -9,11 +9,11 @@ from moksu.api.nodeclaim import DISRUPTION_REASON, NodeClaim
 from moksu.api.quantity import fits, total
 from moksu.controllers.context import Context
 from moksu.controllers.disruption import marks
-from moksu.planning.disruption.budgets import is_tainted
-from moksu.planning.disruption.decisions import Reason
-from moksu.planning.disruption.records import MOVE, RETIRING, move_of
 from moksu.planning.disruption.steps import Ongoing
-from moksu.planning.planned_pods import REPLACES, is_held, replaced_claims
+from moksu.planning.model.budgets import is_tainted
+from moksu.planning.model.decisions import Reason
+from moksu.planning.model.planned_pods import REPLACES, is_held, replaced_claims
+from moksu.planning.model.records import MOVE, RETIRING, move_of
 from moksu.planning.snapshot import Snapshot
 
 Chore = Callable[[], Awaitable[object]]

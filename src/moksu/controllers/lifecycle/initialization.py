@@ -12,7 +12,7 @@ from moksu.controllers.context import Context
 from moksu.controllers.holds import start_hold
 from moksu.kube.conditions import false, true, unknown
 from moksu.kube.patches import combine, set_labels
-from moksu.planning.planned_pods import hold_deadline, is_held
+from moksu.planning.model.planned_pods import hold_deadline, is_held
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from moksu.controllers.context import Context
 from moksu.controllers.offerings import failed_readiness
 from moksu.kube.conditions import set_status, true, unknown
 from moksu.kube.patches import combine, set_annotations, set_labels
-from moksu.planning.node_labels import auto_mode_labels
+from moksu.planning.model.node_labels import auto_mode_labels
 from moksu.providers.base import CloudError, Instance, InsufficientCapacity, NodeClassNotReady
 
 log = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ from moksu.controllers.context import Context
 from moksu.controllers.holds import start_hold
 from moksu.kube.conditions import false, true, unknown
 from moksu.kube.patches import add_finalizer, combine, set_annotations, set_labels
-from moksu.planning.planned_pods import PLANNED_PODS, REPLACES, planned_pods
+from moksu.planning.model.planned_pods import PLANNED_PODS, REPLACES, planned_pods
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from moksu.api.nodepool import NodePool
 from moksu.api.pod import Pod
 from moksu.controllers.context import Context
 from moksu.kube.queue import WorkQueue
-from moksu.planning.disruption.pod_protection import protected_seconds
-from moksu.planning.pool_rules import pool_rules
+from moksu.planning.model.pod_protection import protected_seconds
+from moksu.planning.model.pool_rules import pool_rules
 
 _SETTLE_SECONDS = 1.0
 _REPEAT_SECONDS = 1800.0

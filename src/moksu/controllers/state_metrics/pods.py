@@ -6,7 +6,7 @@ from moksu.api import labels
 from moksu.api.meta import OwnerReference
 from moksu.api.pod import Pod
 from moksu.kube.metrics import ScrapedGauge, label_text
-from moksu.planning.pending import is_provisionable
+from moksu.planning.model.planned_pods import is_provisionable
 from moksu.planning.snapshot import Snapshot
 
 _OF_NODE = {

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from moksu.api.labels import SPOT
 from moksu.api.nodepool import BALANCED
-from moksu.planning.disruption.decisions import Cause, Move, Reason, Stay, count, dollars
+from moksu.api.text import count
+from moksu.planning.capacity.min_values import SPOT_TYPES
 from moksu.planning.disruption.narrowing import narrow_all
 from moksu.planning.disruption.survey import Candidate, Survey, pod_burden
+from moksu.planning.model.decisions import Cause, Move, Reason, Stay, dollars
 from moksu.planning.plan import Plan
-from moksu.planning.rules.min_values import SPOT_TYPES
 
 SEARCHED_NODES = 150
 """One search looks at this many nodes, so a larger pool's minimum saving is a share of that many."""

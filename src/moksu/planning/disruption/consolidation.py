@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from moksu.api.labels import CAPACITY_TYPE, INSTANCE_TYPE, ZONE
 from moksu.api.nodepool import WHEN_EMPTY
 from moksu.planning.disruption.appraisal import NO_CHEAPER_FLEET, SEARCHED_NODES, Appraiser
-from moksu.planning.disruption.decisions import Cause, Move, Reason, Stay
-from moksu.planning.disruption.records import replacement_of
 from moksu.planning.disruption.renewal import rollout_pause
 from moksu.planning.disruption.survey import Candidate, Survey
+from moksu.planning.disruption.target import choose_fleet
 from moksu.planning.disruption.what_if import place, restricted
-from moksu.planning.optimiser.fleet import choose_fleet
-from moksu.planning.planned_pods import awaited_pods, count_classes
+from moksu.planning.model.decisions import Cause, Move, Reason, Stay
+from moksu.planning.model.planned_pods import awaited_pods, count_classes
+from moksu.planning.model.records import replacement_of
 from moksu.planning.snapshot import Snapshot
 
 # Replacements are paid for from a move's start, so a move may take only this many turns of the budget.

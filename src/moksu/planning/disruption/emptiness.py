@@ -1,8 +1,8 @@
 """Removes nodes that run nothing that counts."""
 
-from moksu.planning.disruption.decisions import Cause, Move, Reason, Stay
 from moksu.planning.disruption.survey import Candidate, Survey
 from moksu.planning.disruption.what_if import place
+from moksu.planning.model.decisions import Cause, Move, Reason, Stay
 
 # Each node that holds a buffer or weightless pods takes a what-if.
 _MAX_WHAT_IFS = 8

@@ -4,15 +4,18 @@ import math
 from collections.abc import Iterable
 
 from moksu.api.settings import Settings
-from moksu.planning.disruption.budgets import next_change
 from moksu.planning.disruption.consolidation import consolidate
-from moksu.planning.disruption.decisions import BLOCKING, Cause, DisruptionPlan, Reason, Stay
-from moksu.planning.disruption.drift import expires_at
 from moksu.planning.disruption.emptiness import remove_empty
-from moksu.planning.disruption.renewal import replace_drifted, replace_expired
+from moksu.planning.disruption.renewal import replace_drifted, replace_expired, rollout_pause
 from moksu.planning.disruption.returning import return_time, return_to_preferred
 from moksu.planning.disruption.survey import Circumstances, Survey
+from moksu.planning.disruption.what_if import plan_removal
+from moksu.planning.model.budgets import next_change
+from moksu.planning.model.decisions import BLOCKING, Cause, DisruptionPlan, Reason, Stay
+from moksu.planning.model.drift import expires_at
 from moksu.planning.snapshot import Snapshot
+
+__all__ = ["Circumstances", "Survey", "plan_disruption", "plan_removal", "rollout_pause"]
 
 
 def plan_disruption(

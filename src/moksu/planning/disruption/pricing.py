@@ -10,12 +10,12 @@ from moksu.api import labels as keys
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.quantity import Resources, total
 from moksu.api.settings import Settings
-from moksu.planning.fleet import fleet_of
-from moksu.planning.hosts import Host, State
-from moksu.planning.offerings import offerings_of
+from moksu.planning.capacity.cluster_nodes import fleet_of
+from moksu.planning.capacity.existing_node import Host, State
+from moksu.planning.capacity.offerings import offerings_of
+from moksu.planning.model.commitments import apply_commitments, commitments_of
 from moksu.planning.optimiser.relaxation import add_columns, add_empty_rows, new_highs
 from moksu.planning.plan import NewNode
-from moksu.planning.rules.commitments import apply_commitments, commitments_of
 from moksu.planning.snapshot import Snapshot
 
 ESTIMATE_ERROR = 0.16

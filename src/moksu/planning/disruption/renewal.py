@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from moksu.api.nodeclaim import DRIFTED
 from moksu.api.nodepool import NodePool
 from moksu.api.pod import Pod
-from moksu.planning.disruption.blockers import pod_blocker
-from moksu.planning.disruption.decisions import Cause, Move, Reason, Stay
-from moksu.planning.disruption.drift import expires_at, grace_period
-from moksu.planning.disruption.records import DRIFT_PAUSED
-from moksu.planning.disruption.rollouts import REPLACEMENTS_FAILING, Outcome
 from moksu.planning.disruption.survey import Candidate, Survey
 from moksu.planning.disruption.what_if import place
+from moksu.planning.model.blockers import pod_blocker
+from moksu.planning.model.decisions import Cause, Move, Reason, Stay
+from moksu.planning.model.drift import expires_at, grace_period
+from moksu.planning.model.records import DRIFT_PAUSED
+from moksu.planning.model.rollouts import REPLACEMENTS_FAILING, Outcome
 from moksu.planning.plan import Plan
-from moksu.planning.pool_nodes import empty_nodes
+from moksu.planning.scheduling.empty_nodes import empty_nodes
 
 # Nodes that are replaced together pack better, but one failed launch rolls them all back.
 _MAX_NODES = 50

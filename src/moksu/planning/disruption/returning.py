@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from moksu.api import labels as keys
-from moksu.planning.disruption.decisions import Move, Reason
 from moksu.planning.disruption.narrowing import narrow_all
 from moksu.planning.disruption.renewal import rollout_pause
 from moksu.planning.disruption.survey import Candidate, Survey
 from moksu.planning.disruption.what_if import place, restricted
+from moksu.planning.model.decisions import Move, Reason
 from moksu.planning.snapshot import Snapshot
 
 _MAX_NODES = 20

@@ -14,15 +14,15 @@ from moksu.api.duration import format_duration
 from moksu.api.nodeclaim import DISRUPTION_REASON, DRIFTED, INITIALIZED, NodeClaim
 from moksu.api.pod import Pod
 from moksu.api.settings import Settings
-from moksu.planning.disruption.blockers import node_blocker, pod_blocker
-from moksu.planning.disruption.budgets import Allowance, allowance_of, is_down, is_tainted, usage_by_pool
-from moksu.planning.disruption.decisions import Cause, Reason
-from moksu.planning.disruption.drift import grace_period
-from moksu.planning.disruption.pdbs import Pdbs
 from moksu.planning.disruption.pricing import Prices
-from moksu.planning.disruption.records import MoveRecord, move_of, replacement_of
 from moksu.planning.disruption.survey import pod_burden
 from moksu.planning.disruption.what_if import still_fit
+from moksu.planning.model.blockers import node_blocker, pod_blocker
+from moksu.planning.model.budgets import Allowance, allowance_of, is_down, is_tainted, usage_by_pool
+from moksu.planning.model.decisions import Cause, Reason
+from moksu.planning.model.drift import grace_period
+from moksu.planning.model.pdbs import Pdbs
+from moksu.planning.model.records import MoveRecord, move_of, replacement_of
 from moksu.planning.snapshot import Snapshot
 
 JOIN_SECONDS = 600.0

@@ -13,16 +13,16 @@ from moksu.api.nodepool import NodePool
 from moksu.api.pod import Pod
 from moksu.api.settings import Settings
 from moksu.api.timestamps import format_timestamp
-from moksu.planning.disruption import blockers
-from moksu.planning.disruption.budgets import Allowance, allowance_of, invalid_settings, usage_by_pool
-from moksu.planning.disruption.decisions import Cause, Move, Reason, Stay
-from moksu.planning.disruption.drift import Drift, crowding_of, drift_of, expires_at, target_node
-from moksu.planning.disruption.pdbs import Pdbs
-from moksu.planning.disruption.policy import Policy, consolidatable_at, policy_of
 from moksu.planning.disruption.pricing import Prices
-from moksu.planning.disruption.records import MOVE
-from moksu.planning.disruption.rollouts import Trial, trials_of
 from moksu.planning.disruption.what_if import Outlook, outlook_of
+from moksu.planning.model import blockers
+from moksu.planning.model.budgets import Allowance, allowance_of, invalid_settings, usage_by_pool
+from moksu.planning.model.decisions import Cause, Move, Reason, Stay
+from moksu.planning.model.drift import Drift, crowding_of, drift_of, expires_at, target_node
+from moksu.planning.model.pdbs import Pdbs
+from moksu.planning.model.policy import Policy, consolidatable_at, policy_of
+from moksu.planning.model.records import MOVE
+from moksu.planning.model.rollouts import Trial, trials_of
 from moksu.planning.snapshot import Snapshot
 
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
@@ -104,6 +104,7 @@ class Survey:
         self.eligible: Counter[Reason] = Counter()
         self.closed = {name for name, claim in snapshot.claims.items() if MOVE in claim.annotations}
         """Nodes and claims that a move has a use for, so that no other may take them or their room."""
+        self._policies = {name: policy_of(pool, settings) for name, pool in snapshot.pools.items()}
         self._usages = usage_by_pool(snapshot, now)
         self._allowances: dict[tuple[str, Reason], Allowance] = {}
         self._taken: Counter[str] = Counter()
@@ -180,7 +181,7 @@ class Survey:
 
     def spare_nodes(self, pool: NodePool) -> float:
         """How many nodes the pool has above its minimum."""
-        least = policy_of(pool, self.settings).min_nodes
+        least = self._policies[pool.name].min_nodes
         return self._pool_sizes[pool.name] - least if least else math.inf
 
     def keep(self, candidates: Iterable[Candidate], stay: Stay) -> None:
@@ -240,7 +241,7 @@ class Survey:
         return blockers.EXPECTING_PODS if candidate.node.name in self.outlook.nominated else None
 
     def min_nodes_stay(self, pool: NodePool) -> Stay:
-        message = f"its pool keeps a minimum of {policy_of(pool, self.settings).min_nodes} nodes"
+        message = f"its pool keeps a minimum of {self._policies[pool.name].min_nodes} nodes"
         return Stay(Cause.MIN_NODES, message, f"NodePool/{pool.name}")
 
     def _candidate(self, claim: NodeClaim) -> Candidate | None:
@@ -253,4 +254,4 @@ class Survey:
             self.stays[claim.name] = stay
         if stay is not None or node is None or pool is None:
             return None
-        return Candidate(claim, node, pool, policy_of(pool, self.settings), snapshot.pods_on(node))
+        return Candidate(claim, node, pool, self._policies[pool.name], snapshot.pods_on(node))

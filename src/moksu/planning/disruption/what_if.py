@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from msgspec import structs
 
 from moksu.api.core import Node
-from moksu.api.labels import SPOT
+from moksu.api.labels import NODE_POOL, SPOT
 from moksu.api.nodeclaim import INITIALIZED
 from moksu.api.pod import Pod
 from moksu.api.settings import Settings
 from moksu.catalog.types import InstanceType
-from moksu.planning.buffers import is_virtual
-from moksu.planning.memo import RecentMemo
+from moksu.planning.caches import CacheKey, RecentMemo
+from moksu.planning.model.buffers import is_virtual
 from moksu.planning.plan import Plan
 from moksu.planning.planner import plan_placement, plan_provisioning
 from moksu.planning.snapshot import Snapshot
@@ -99,7 +99,7 @@ def restricted(snapshot: Snapshot, *, least_weight: int = 0, spot: bool = True) 
         snapshot = replace(snapshot, pool_problems={**problems, **snapshot.pool_problems})
     if not spot:
         types = {
-            name: _without_spot(pool.node_class_name, snapshot.instance_types[name])
+            name: _without_spot(snapshot, pool.node_class_name, snapshot.instance_types[name])
             for name, pool in snapshot.pools.items()
             if name in snapshot.instance_types
         }
@@ -107,10 +107,12 @@ def restricted(snapshot: Snapshot, *, least_weight: int = 0, spot: bool = True) 
     return snapshot
 
 
-_spotless: RecentMemo[tuple[InstanceType, ...]] = RecentMemo()
+_WITHOUT_SPOT = CacheKey(RecentMemo[tuple[InstanceType, ...]])
 
 
-def _without_spot(node_class: str, types: tuple[InstanceType, ...]) -> tuple[InstanceType, ...]:
+def _without_spot(
+    snapshot: Snapshot, node_class: str, types: tuple[InstanceType, ...]
+) -> tuple[InstanceType, ...]:
     def sold_out(instance_type: InstanceType) -> InstanceType:
         offerings = (
             replace(each, available=False) if each.capacity_type == SPOT else each
@@ -118,10 +120,21 @@ def _without_spot(node_class: str, types: tuple[InstanceType, ...]) -> tuple[Ins
         )
         return replace(instance_type, offerings=tuple(offerings))
 
-    return _spotless.get(node_class, id(types), lambda: tuple(map(sold_out, types)), keep_alive=types)
+    return snapshot.caches[_WITHOUT_SPOT].get(
+        node_class, id(types), lambda: tuple(map(sold_out, types)), keep_alive=types
+    )
 
 
 def _pods_of(snapshot: Snapshot, nodes: Iterable[Node], leave_out: Collection[str]) -> list[Pod]:
     return [
         pod for node in nodes for pod in snapshot.pods_on(node) if pod.movable and pod.key not in leave_out
     ]
+
+
+def plan_removal(
+    snapshot: Snapshot, node: Node, closed: Collection[str], now: float, settings: Settings
+) -> Plan:
+    """Finds where a node's pods would go if it alone were removed, whatever protects them."""
+    if pool := snapshot.pools.get(node.labels.get(NODE_POOL, "")):
+        snapshot = restricted(snapshot, least_weight=pool.spec.weight or 0)
+    return place(snapshot, [node], closed, now, settings)

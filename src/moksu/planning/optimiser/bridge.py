@@ -6,11 +6,11 @@ import math
 from collections.abc import Sequence
 
 from moksu.planning.optimiser.bound import lower_bound
+from moksu.planning.optimiser.packing import PackedNode, Packing, PackingProblem
 from moksu.planning.optimiser.problem import TOLERANCE, Bin, Mask, Problem, bins_by_kind, cost_of, unplaced_by
 from moksu.planning.optimiser.robustness import survivable
 from moksu.planning.optimiser.solver import remainder, renumbered, solve
 from moksu.planning.optimiser.translation import Translation, Translator
-from moksu.planning.packing import PackedNode, Packing, PackingProblem
 
 # An incumbent this near the lower bound is not worth the time to improve.
 _NEAR_BOUND = 1e-6

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from moksu.planning.optimiser.packing import Demand, PackedNode, PackingProblem, Share
 from moksu.planning.optimiser.problem import Bin, Item, Kinds, Mask, Problem
-from moksu.planning.packing import Demand, PackedNode, PackingProblem, Share
 
 # A cap that several demands share is exact as one more resource, but each resource slows the solver.
 _MAX_CAPS_AS_RESOURCES = 6

@@ -4,8 +4,8 @@ It shares the planner's reading of objects and nothing of its method: no masks, 
 labels and sums. Each new node is taken at its planned choice, and for limits at its largest.
 """
 
+from moksu.planning.capacity.scope import Scope
 from moksu.planning.plan import Plan
-from moksu.planning.scope import Scope
 from moksu.planning.verifier.layout import Fault, Layout
 from moksu.planning.verifier.nodes import limit_faults, node_faults
 from moksu.planning.verifier.topology import topology_faults

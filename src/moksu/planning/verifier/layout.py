@@ -5,18 +5,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from moksu.api import labels as keys
-from moksu.api.core import Taint
+from moksu.api.core import Taint, untolerated
 from moksu.api.pod import Pod
 from moksu.api.podspec import PodSpec
 from moksu.catalog.types import Choice
-from moksu.planning.admission import admitted_spec
-from moksu.planning.bits import lowest, members
-from moksu.planning.node_labels import with_aliases
+from moksu.planning.capacity.daemons import Daemon
+from moksu.planning.capacity.scope import Scope
+from moksu.planning.model.admission import admitted_spec
+from moksu.planning.model.bits import lowest, members
+from moksu.planning.model.label_index import UNNAMED
+from moksu.planning.model.node_labels import with_aliases
 from moksu.planning.plan import Plan
-from moksu.planning.rules.daemons import Daemon
-from moksu.planning.rules.taints import untolerated
-from moksu.planning.scope import Scope
-from moksu.planning.sites import UNNAMED
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from moksu.api import labels as keys
 from moksu.api.quantity import parse_resources
 from moksu.api.requirements import satisfies
-from moksu.planning.hosts import State
-from moksu.planning.node_labels import with_aliases
+from moksu.planning.capacity.limits import Holding, holdings_of
+from moksu.planning.capacity.scope import Scope
+from moksu.planning.filters.host_ports import clash
+from moksu.planning.filters.volumes import attachment_resource
+from moksu.planning.model.host_ports import HostPort, host_ports
+from moksu.planning.model.limits import amount_of
+from moksu.planning.model.node_labels import with_aliases
 from moksu.planning.plan import NewNode, Plan
-from moksu.planning.rules.host_ports import HostPort, clash, host_ports
-from moksu.planning.rules.limits import Holding, amount_of, holdings_of
-from moksu.planning.rules.volumes import attachment_resource
-from moksu.planning.scope import Scope
 from moksu.planning.verifier.layout import Fault, Group, Layout, Site
 
 
@@ -123,11 +124,7 @@ def limit_faults(scope: Scope, plan: Plan) -> Iterator[Fault]:
     nodes, planning = list(enumerate(plan.new_nodes)), scope.settings.planning
     for name in dict.fromkeys(node.pool for node in plan.new_nodes):
         for resource, limit in parse_resources(scope.snapshot.pools[name].spec.limits).items():
-            staying = [
-                each
-                for each in holdings_of(scope)
-                if each.pool == name and each.host.state is not State.LEAVING
-            ]
+            staying = [each for each in holdings_of(scope) if each.pool == name and not each.leaving]
             yield from _over(
                 f"the limit of {name}",
                 resource,

@@ -6,10 +6,13 @@ from functools import cached_property
 
 import msgspec
 
+from moksu.api.core import untolerated
 from moksu.api.labels import HOSTNAME
 from moksu.api.podspec import PodAffinityTerm, TopologySpreadConstraint
-from moksu.planning.hosts import State
-from moksu.planning.pod_index import (
+from moksu.planning.capacity.daemons import Daemon
+from moksu.planning.capacity.existing_node import State
+from moksu.planning.constraints.spread import is_hard
+from moksu.planning.model.pod_index import (
     Labelled,
     PodIndex,
     PodQuery,
@@ -18,9 +21,6 @@ from moksu.planning.pod_index import (
     spread_query,
     term_query,
 )
-from moksu.planning.rules.daemons import Daemon
-from moksu.planning.rules.spread import is_hard
-from moksu.planning.rules.taints import untolerated
 from moksu.planning.verifier.layout import Fault, Group, Layout
 
 Domain = str | int | None

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from moksu.api.text import printable
+from moksu.api.text import count, printable
 from moksu.catalog.types import HOURS_A_MONTH
-from moksu.planning.disruption.decisions import count
 from moksu.ui.board import Picture
 from moksu.ui.cards import Card, Gauge
 from moksu.ui.terminal.choices import Choices

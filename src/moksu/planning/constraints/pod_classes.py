@@ -1,0 +1,205 @@
+"""Pods that are interchangeable form a class. The planner's work grows with classes, not pods."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from moksu.api.pod import Pod
+from moksu.api.podspec import PodSpec
+from moksu.api.quantity import Resources, total
+from moksu.planning.capacity.min_values import attainable, stated_minimums
+from moksu.planning.capacity.scope import Scope
+from moksu.planning.filters.node_affinity import matching_selector, selected
+from moksu.planning.filters.taints import tolerated
+from moksu.planning.filters.volumes import PodVolumes
+from moksu.planning.model.admission import admitted_spec, is_admitted
+from moksu.planning.model.bits import Bits, members
+from moksu.planning.model.buffers import is_virtual
+from moksu.planning.model.host_ports import HostPort, host_ports
+from moksu.planning.model.label_index import Sites
+from moksu.planning.model.planned_pods import class_key
+from moksu.planning.model.selectors import affinity_terms
+from moksu.planning.model.spot_share import declared_share
+from moksu.planning.snapshot import Snapshot
+
+
+@dataclass(slots=True, eq=False)
+class Replicas:
+    """Pods that share their spec, labels, annotations and owner."""
+
+    spec: PodSpec
+    """As the API server admits it."""
+    pods: list[Pod]
+
+
+@dataclass(slots=True, eq=False)
+class PodClass:
+    pods: list[Pod]
+    """Oldest first, which is the order in which they get room."""
+    spec: PodSpec
+    namespace: str
+    labels: Mapping[str, str]
+    """One pod's. The others differ only in labels that no rule reads."""
+    volumes: PodVolumes
+    ports: tuple[HostPort, ...]
+    requests: Resources
+    """For one pod, with the attachments that it cannot share."""
+    spot_share: str | None
+    virtual: bool
+    rows: Bits = 0
+    """The offerings that one pod could be launched on, other pods aside."""
+    hosts: Bits = 0
+    """The hosts whose labels and taints suit."""
+    problem: tuple[str, str] | None = None
+    """A rule and a message, where no node at all will do."""
+    vector: list[int] = field(default_factory=list)
+    """`requests` in the order of the pass's resources."""
+
+    @property
+    def key(self) -> str:
+        return class_key(self.pods[0])
+
+    @property
+    def priority(self) -> int:
+        return self.spec.priority or 0
+
+    @property
+    def displaced(self) -> bool:
+        """Whether any of the pods still runs on a node that is to go."""
+        return any(pod.node_name for pod in self.pods)
+
+    def suiting(self, sites: Sites) -> Bits:
+        result = selected(sites, self.spec) & tolerated(sites, self.spec.tolerations)
+        for selector in self.volumes.topology:
+            result &= matching_selector(sites, selector)
+        return result
+
+
+def group_replicas(pods: Iterable[Pod], snapshot: Snapshot) -> list[Replicas]:
+    """A quick first sort, by the identity of what replicas share."""
+    groups: dict[tuple[object, ...], list[Pod]] = defaultdict(list)
+    for pod in pods:
+        meta = pod.metadata
+        # A bare pod is a workload of its own, and an ephemeral volume is named after its pod.
+        alone = not meta.owner_references or any(each.ephemeral for each in pod.spec.volumes)
+        shared = (id(pod.spec), id(meta.labels), id(meta.annotations), id(meta.owner_references))
+        groups[meta.namespace, meta.name if alone else "", is_admitted(pod), shared].append(pod)
+    return [Replicas(admitted_spec(same[0], snapshot), same) for same in groups.values()]
+
+
+def classify(groups: Sequence[Replicas], scope: Scope) -> list[PodClass]:
+    """The classes in the order of their workloads' names, which does not depend on that of the pods."""
+    read_labels = sorted(_labels_read(groups, scope))
+    by_workload: dict[str, list[Replicas]] = defaultdict(list)
+    for group in groups:
+        by_workload[group.pods[0].workload].append(group)
+    classes = []
+    for workload, own in sorted(by_workload.items()):
+        merged: dict[tuple[object, ...], PodClass] = {}
+        for group in own:
+            found = _class_of(group, workload, scope)
+            key: tuple[object, ...] = ()
+            if len(own) > 1:
+                labels = tuple(map(found.labels.get, read_labels))
+                key = (found.key, found.spec.digest, labels, found.volumes, found.spot_share, found.virtual)
+            if merged.setdefault(key, found) is not found:
+                merged[key].pods += found.pods
+        for each in merged.values():
+            each.pods.sort(key=_seniority)
+        classes += sorted(merged.values(), key=lambda each: _seniority(each.pods[0]))
+    classes = _with_exclusive_claims(classes, scope)
+    strict = [each for each in stated_minimums(scope) if each.strict]
+    for each in classes:
+        _find_sites(each, scope)
+        if strict:
+            each.rows, _ = attainable(strict, scope.offerings, each.rows)
+    return classes
+
+
+def _seniority(pod: Pod) -> tuple[float, int, str]:
+    """`web-2` comes before `web-10`."""
+    meta = pod.metadata
+    return pod.created_at if meta.creation_timestamp else 0.0, len(meta.name), meta.name
+
+
+def _class_of(group: Replicas, workload: str, scope: Scope) -> PodClass:
+    pod, spec = group.pods[0], group.spec
+    volumes = scope.fleet.storage.volumes_of(pod)
+    requests = (
+        total((spec.requests, *({name: 1} for name in volumes.private))) if volumes.private else spec.requests
+    )
+    found = PodClass(
+        pods=list(group.pods),
+        spec=spec,
+        namespace=pod.namespace,
+        labels=pod.labels,
+        volumes=volumes,
+        ports=host_ports(spec),
+        requests=requests,
+        spot_share=declared_share(pod, workload, scope.snapshot),
+        virtual=is_virtual(pod),
+    )
+    if spec.resource_claims:
+        found.problem = ("resource-claims", "uses dynamic resource claims, which moksu does not support")
+    elif volumes.problem:
+        found.problem = ("volumes", volumes.problem)
+    return found
+
+
+def _labels_read(groups: Sequence[Replicas], scope: Scope) -> set[str]:
+    """The pod labels on which some rule depends."""
+    terms = [each.term for each in scope.fleet.repellers]
+    terms += [
+        term for daemon in scope.fleet.daemons for term in daemon.spec.affinity.pod_anti_affinity.required
+    ]
+    terms += [term for group in groups for term in affinity_terms(group.spec)]
+    spreads = [each for group in groups for each in group.spec.topology_spread_constraints]
+    read = {key for term in terms for key in (*term.match_label_keys, *term.mismatch_label_keys)}
+    read.update(key for spread in spreads for key in spread.match_label_keys)
+    for selector in [term.label_selector for term in terms] + [spread.label_selector for spread in spreads]:
+        if selector is not None:
+            read.update(selector.match_labels, (each.key for each in selector.match_expressions))
+    return read
+
+
+def _with_exclusive_claims(classes: list[PodClass], scope: Scope) -> list[PodClass]:
+    """A ReadWriteOncePod claim goes to its first pod, and the others are split off with the reason."""
+    if not any(each.volumes.exclusive for each in classes):
+        return classes
+    fleet = scope.fleet
+    running = (
+        pod for index in members(scope.present) for pod in fleet.hosts[index].load.with_volumes if pod.active
+    )
+    in_use = {claim for pod in running for claim in fleet.storage.volumes_of(pod).exclusive}
+    result = []
+    for each in classes:
+        claims = each.volumes.exclusive
+        allowed = len(each.pods) if not claims else 1 if in_use.isdisjoint(claims) else 0
+        in_use.update(claims)
+        if allowed:
+            result.append(replace(each, pods=each.pods[:allowed]))
+        if refused := each.pods[allowed:]:
+            message = f"another pod uses its ReadWriteOncePod claim {', '.join(claims)}"
+            result.append(replace(each, pods=refused, problem=("volumes", message)))
+    return result
+
+
+def _find_sites(pod_class: PodClass, scope: Scope) -> None:
+    if pod_class.problem:
+        return
+    rows = pod_class.suiting(scope.offerings)
+    if pod_class.ports:
+        rows &= ~scope.room.clashing(pod_class.ports)
+    if scope.usable:
+        pod_class.hosts = scope.usable & scope.hosts_like(rows, pod_class.suiting(scope.fleet))
+    pod_class.rows = rows & scope.launchable & scope.room.holding(needs_alone(pod_class))
+
+
+def needs_alone(pod_class: PodClass) -> Resources:
+    """What one pod takes from a node where it shares no volume."""
+    claims = pod_class.volumes.claims
+    return (
+        total((pod_class.requests, *({name: 1} for name, _ in sorted(claims))))
+        if claims
+        else pod_class.requests
+    )

@@ -1,0 +1,24 @@
+"""Node selectors and node affinity. Required terms are alternatives of equal standing, so price picks one."""
+
+from moksu.api.podspec import PodSpec
+from moksu.api.requirements import NodeSelector, NodeSelectorTerm
+from moksu.planning.model.bits import Bits, union
+from moksu.planning.model.label_index import Sites
+
+
+def selected(sites: Sites, spec: PodSpec) -> Bits:
+    result = sites.all
+    for key, value in spec.node_selector.items():
+        result &= sites.having(key, value)
+    required = spec.affinity.node_affinity.required
+    return result if required is None else result & matching_selector(sites, required)
+
+
+def matching_selector(sites: Sites, selector: NodeSelector) -> Bits:
+    return union(matching_term(sites, term) for term in selector.node_selector_terms)
+
+
+def matching_term(sites: Sites, term: NodeSelectorTerm) -> Bits:
+    """An empty term matches no node."""
+    requirements = term.match_expressions + term.match_fields
+    return sites.matching(requirements) if requirements else 0

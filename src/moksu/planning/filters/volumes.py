@@ -1,0 +1,200 @@
+"""Volumes: where they let a pod run, and how many of a node's attachments they take.
+
+An attachment is counted like a resource, named by `attachment_resource`. Pods that share a claim
+on one node share its attachment.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from moksu.api import labels as keys
+from moksu.api.pod import Pod
+from moksu.api.podspec import VolumeClaimSpec
+from moksu.api.requirements import NodeSelector, NodeSelectorTerm, Requirement
+from moksu.api.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
+from moksu.planning.model.admission import is_admitted
+from moksu.planning.model.label_index import NAME_FIELD
+from moksu.planning.snapshot import Snapshot
+
+ATTACHMENTS = "attachable-volumes-"
+UNLIMITED_ATTACHMENTS = 1 << 30
+
+_EBS = "ebs.csi.aws.com"
+_IN_TREE = {"kubernetes.io/aws-ebs": _EBS}
+_NO_PROVISIONER = "kubernetes.io/no-provisioner"
+_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
+_ZONAL_LABELS = (
+    keys.ZONE,
+    keys.REGION,
+    *(alias for alias in keys.ALIASES if alias.startswith("failure-domain")),
+)
+
+
+def attachment_resource(driver: str) -> str:
+    return ATTACHMENTS + driver
+
+
+@dataclass(frozen=True)
+class PodVolumes:
+    problem: str = ""
+    """Why kube-scheduler will place the pod nowhere."""
+    topology: tuple[NodeSelector, ...] = ()
+    """A node must match them all."""
+    claims: frozenset[tuple[str, str]] = frozenset()
+    """Attachments that other pods may share, as resource and claim."""
+    private: tuple[str, ...] = ()
+    """The resource of each attachment that is the pod's alone."""
+    exclusive: tuple[str, ...] = ()
+    """Claims that only one pod in the cluster may use."""
+    unbound: bool = False
+    """A volume is still to be made, which only kube-scheduler can set off."""
+    zonal_unbound: tuple[str, ...] = ()
+    """Claims whose volume will be made in the zone of their first pod."""
+
+
+NO_VOLUMES = PodVolumes()
+
+
+@dataclass
+class _Needs:
+    problem: str = ""
+    driver: str = ""
+    topology: list[NodeSelector] = field(default_factory=list)
+    unbound: bool = False
+
+
+class Storage:
+    """Reads pods' volumes against one snapshot."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+
+    def volumes_of(self, pod: Pod) -> PodVolumes:
+        if not pod.spec.volumes:
+            return NO_VOLUMES
+        found = list(self._claims_of(pod))
+        attached = [(name, attachment_resource(needs.driver)) for name, _, needs in found if needs.driver]
+        return PodVolumes(
+            problem=next((needs.problem for _, _, needs in found if needs.problem), ""),
+            topology=tuple(selector for _, _, needs in found for selector in needs.topology),
+            claims=frozenset((resource, name) for name, resource in attached if name),
+            private=tuple(resource for name, resource in attached if not name),
+            exclusive=tuple(
+                name for name, spec, _ in found if name and "ReadWriteOncePod" in spec.access_modes
+            ),
+            unbound=any(needs.unbound for _, _, needs in found),
+            zonal_unbound=tuple(
+                name for name, _, needs in found if name and needs.unbound and needs.driver == _EBS
+            ),
+        )
+
+    def _claims_of(self, pod: Pod) -> Iterator[tuple[str, VolumeClaimSpec, _Needs]]:
+        """Each claim's key, which is empty where no other pod can name it, with its spec and needs."""
+        for volume in pod.spec.volumes:
+            if volume.aws_elastic_block_store is not None:
+                yield "", VolumeClaimSpec(), _Needs(driver=_EBS)
+            elif volume.ephemeral is not None:
+                name = f"{pod.name}-{volume.name}"
+                yield "", *self._read(pod, name, volume.ephemeral.volume_claim_template.spec)
+            elif volume.persistent_volume_claim is not None:
+                name = volume.persistent_volume_claim.claim_name
+                yield f"{pod.namespace}/{name}", *self._read(pod, name, self._template_of(pod, name))
+
+    def _template_of(self, pod: Pod, claim_name: str) -> VolumeClaimSpec | None:
+        owner = self._snapshot.stateful_sets.get(pod.workload)
+        templates = owner.spec.volume_claim_templates if owner else ()
+        return next((each.spec for each in templates if claim_name == f"{each.name}-{pod.name}"), None)
+
+    def _read(self, pod: Pod, name: str, template: VolumeClaimSpec | None) -> tuple[VolumeClaimSpec, _Needs]:
+        claim = self._snapshot.volume_claims.get(f"{pod.namespace}/{name}")
+        if claim is None and template is None:
+            return VolumeClaimSpec(), _Needs(problem=f"its PersistentVolumeClaim {name} does not exist")
+        claim = claim or PersistentVolumeClaim(spec=template or VolumeClaimSpec())
+        if claim.deleting or claim.status.phase == "Lost":
+            needs = _Needs(problem="is being deleted" if claim.deleting else "has lost its volume")
+        elif claim.spec.volume_name:
+            needs = self._bound(claim.spec.volume_name)
+        else:
+            needs = self._unbound(claim, from_cluster=is_admitted(pod))
+        if needs.problem:
+            needs.problem = f"its PersistentVolumeClaim {name} {needs.problem}"
+        return claim.spec, needs
+
+    def _bound(self, volume_name: str) -> _Needs:
+        volume = self._snapshot.volumes.get(volume_name)
+        if volume is None:
+            return _Needs(problem=f"is bound to the PersistentVolume {volume_name}, which does not exist")
+        spec = volume.spec
+        driver = spec.csi.driver if spec.csi else _EBS if spec.aws_elastic_block_store is not None else ""
+        return _Needs(driver=driver, topology=_topology_of(volume))
+
+    def _unbound(self, claim: PersistentVolumeClaim, *, from_cluster: bool) -> _Needs:
+        name = claim.spec.storage_class_name
+        storage_class = self._default_class if name is None else self._snapshot.storage_classes.get(name)
+        if storage_class is None:
+            if name != "" and not from_cluster and not self._snapshot.storage_classes:
+                return _Needs(unbound=True)  # manifests seldom come with their cluster's classes
+            missing = f"its StorageClass {name} does not exist" if name else "it has no StorageClass"
+            return _Needs(problem=f"is not bound, and {missing}")
+        if storage_class.volume_binding_mode != "WaitForFirstConsumer":
+            return _Needs(
+                problem=f"is not bound yet, and its StorageClass {storage_class.name} binds Immediately, "
+                "so the volume's zone is unknown"
+            )
+        if storage_class.provisioner == _NO_PROVISIONER:
+            return self._awaiting_volume(storage_class)
+        driver = _IN_TREE.get(storage_class.provisioner, storage_class.provisioner)
+        topology = _allowed_topology(storage_class)
+        if (node_name := claim.annotations.get(_SELECTED_NODE)) in self._snapshot.nodes:
+            named = Requirement(key=NAME_FIELD, operator="In", values=(str(node_name),))
+            topology.append(NodeSelector(node_selector_terms=(NodeSelectorTerm(match_fields=(named,)),)))
+        return _Needs(driver=driver, topology=topology, unbound=True)
+
+    def _awaiting_volume(self, storage_class: StorageClass) -> _Needs:
+        """Nothing makes such volumes, so the pod goes where one of the free ones is."""
+        free = [each for each in self._free_volumes if each.spec.storage_class_name == storage_class.name]
+        if not free:
+            return _Needs(problem=f"is not bound, and no volume of the class {storage_class.name} is free")
+        selectors = [each.spec.node_affinity.required for each in free]
+        if None in selectors:
+            return _Needs(unbound=True)
+        terms = tuple(term for selector in selectors if selector for term in selector.node_selector_terms)
+        return _Needs(topology=[NodeSelector(node_selector_terms=terms)], unbound=True)
+
+    @cached_property
+    def _free_volumes(self) -> list[PersistentVolume]:
+        taken = {claim.spec.volume_name for claim in self._snapshot.volume_claims.values()}
+        return [volume for name, volume in sorted(self._snapshot.volumes.items()) if name not in taken]
+
+    @cached_property
+    def _default_class(self) -> StorageClass | None:
+        classes = self._snapshot.storage_classes.values()
+        defaults = [each for each in classes if each.annotations.get(_DEFAULT_CLASS) == "true"]
+        return min(defaults, key=lambda each: (-each.created_at, each.name), default=None)
+
+
+def _topology_of(volume: PersistentVolume) -> list[NodeSelector]:
+    """Older volumes give their zones as a label, joined by two underscores."""
+    required = volume.spec.node_affinity.required
+    labelled = tuple(
+        Requirement(key=key, operator="In", values=tuple(volume.labels[key].split("__")))
+        for key in _ZONAL_LABELS
+        if key in volume.labels
+    )
+    by_label = NodeSelector(node_selector_terms=(NodeSelectorTerm(match_expressions=labelled),))
+    return ([required] if required else []) + ([by_label] if labelled else [])
+
+
+def _allowed_topology(storage_class: StorageClass) -> list[NodeSelector]:
+    terms = tuple(
+        NodeSelectorTerm(
+            match_expressions=tuple(
+                Requirement(key=each.key, operator="In", values=each.values)
+                for each in term.match_label_expressions
+            )
+        )
+        for term in storage_class.allowed_topologies
+    )
+    return [NodeSelector(node_selector_terms=terms)] if terms else []

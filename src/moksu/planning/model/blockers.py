@@ -1,0 +1,91 @@
+"""What keeps a node from being disrupted. A decision and its last recheck both ask here."""
+
+import math
+from collections.abc import Iterable
+
+from moksu.api.core import Node
+from moksu.api.nodeclaim import INITIALIZED, NodeClaim
+from moksu.api.pod import Pod
+from moksu.api.settings import Settings
+from moksu.api.timestamps import format_timestamp
+from moksu.planning.model.decisions import Cause, Stay
+from moksu.planning.model.pdbs import Pdbs
+from moksu.planning.model.planned_pods import is_held, replaced_claims
+from moksu.planning.model.pod_protection import node_protection, protection_of
+from moksu.planning.model.policy import SURGE
+from moksu.planning.model.records import MOVE, move_of
+from moksu.planning.model.surge import Verdict, is_asked_for, surge_verdict
+from moksu.planning.snapshot import Snapshot
+
+EXPECTING_PODS = Stay(Cause.EXPECTING_PODS, "pods are on their way to it")
+
+
+def state_blocker(claim: NodeClaim, node: Node | None, snapshot: Snapshot) -> Stay | None:
+    if claim.deleting or (node is not None and node.deleting):
+        return Stay(Cause.LEAVING, "it is being deleted")
+    if MOVE in claim.annotations:
+        record = move_of(claim)
+        return Stay(
+            Cause.LEAVING, f"it is part of a move in progress{f' ({record.reason})' if record else ''}"
+        )
+    pool = snapshot.pools.get(claim.pool_name)
+    if pool is None or pool.deleting:
+        return Stay(Cause.NO_POOL, "it belongs to no NodePool")
+    if node is None or not claim.is_true(INITIALIZED):
+        return Stay(Cause.STARTING, "it is not initialised")
+    if is_held(node) or any(name in snapshot.claims for name in replaced_claims(claim)):
+        return EXPECTING_PODS
+    return None
+
+
+def node_blocker(node: Node, settings: Settings) -> Stay | None:
+    annotation = node_protection(node, settings)
+    return (
+        Stay(Cause.NODE_ANNOTATION, f"the node has {annotation}", f"Node/{node.name}") if annotation else None
+    )
+
+
+def pod_blocker(
+    pods: Iterable[Pod], pdbs: Pdbs, snapshot: Snapshot, now: float, settings: Settings
+) -> Stay | None:
+    """An annotation outranks a PDB, which may only be waiting for a pod to become Ready."""
+    by_pdb, surging = None, is_asked_for(snapshot)
+    for pod in pods:
+        if protection := protection_of(pod, now, settings):
+            until = protection.until if protection.until < math.inf else None
+            ends = f" until {format_timestamp(until)}" if until else ""
+            message = f"pod {pod.key} has {protection.annotation}{ends}"
+            return Stay(Cause.POD_ANNOTATION, message, f"Pod/{pod.key}", until)
+        if by_pdb is None:
+            may_surge = surging or SURGE in pod.metadata.annotations
+            verdict = surge_verdict(pod, snapshot, now, settings) if may_surge else None
+            by_pdb = _pdb_blocker(pod, pdbs, verdict) or _surge_blocker(pod, verdict)
+    return by_pdb
+
+
+def _pdb_blocker(pod: Pod, pdbs: Pdbs, verdict: Verdict | None) -> Stay | None:
+    guarding = pdbs.guarding(pod)
+    if not guarding:
+        return None
+    pdb = guarding[0]
+    blocker = f"PodDisruptionBudget/{pdb.key}"
+    if len(guarding) > 1:
+        names = ", ".join(sorted(each.name for each in guarding))
+        return Stay(Cause.PDB, f"pod {pod.key} cannot be evicted, as several PDBs cover it: {names}", blocker)
+    status = pdbs.status(pdb)
+    if status.disruptions_allowed > 0:
+        return None
+    message = f"PodDisruptionBudget {pdb.key} allows no disruption of pod {pod.key}"
+    if verdict is not None:
+        if obstacle := verdict.refusal or verdict.wait:
+            message += f", which cannot surge: {obstacle}"
+        elif status.current_healthy >= status.desired_healthy:
+            return None  # the replacement will give it one to spare
+    return Stay(Cause.PDB, message, blocker)
+
+
+def _surge_blocker(pod: Pod, verdict: Verdict | None) -> Stay | None:
+    """A drain that would only wait for the surge is not begun."""
+    if verdict is None or not verdict.wait:
+        return None
+    return Stay(Cause.POD_ANNOTATION, f"pod {pod.key} cannot surge: {verdict.wait}", f"Pod/{pod.key}")

@@ -1,0 +1,135 @@
+"""What a pool's template means for its nodes: the offerings that it allows and the labels that it gives."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import islice, product
+
+from msgspec.structs import replace
+
+from moksu.api import labels as keys
+from moksu.api.core import Taint
+from moksu.api.nodepool import NodePool
+from moksu.api.requirements import Requirement, satisfies
+from moksu.catalog.types import InstanceType, Offering
+from moksu.planning.model.node_labels import canonical_key
+
+Asked = Mapping[str, tuple[str, ...]]
+"""The node labels that pods' rules mention, with the values that they name."""
+
+# Each combination of open labels multiplies a pool's rows.
+_MAX_VARIANTS = 128
+
+
+@dataclass(frozen=True, eq=False)
+class PoolRules:
+    name: str
+    types: Sequence[InstanceType]
+    """All that the node class offers."""
+    labels: Mapping[str, str]
+    """Those that every node of the pool carries."""
+    taints: tuple[Taint, ...]
+    requirements: tuple[Requirement, ...]
+    """On labels that the instance decides."""
+    offering_keys: frozenset[str]
+    """The labels that differ between the offerings of one type."""
+    open_labels: Mapping[str, tuple[Requirement, ...]]
+    """Labels that the requirements name and no instance decides, so that moksu picks their value."""
+
+    @cached_property
+    def allowed(self) -> list[tuple[InstanceType, Offering]]:
+        return self.allowed_by(self.requirements)
+
+    def allowed_by(self, requirements: Sequence[Requirement]) -> list[tuple[InstanceType, Offering]]:
+        types = self.types
+        for requirement in requirements:
+            if requirement.key not in self.offering_keys:
+                admits = cache(requirement.admits)
+                types = [each for each in types if admits(type_label(each, requirement.key))]
+        on_offering = [each for each in requirements if each.key in self.offering_keys]
+
+        @cache
+        def is_allowed(zone: str, capacity_type: str, *more: tuple[str, str]) -> bool:
+            return satisfies({**dict(more), keys.ZONE: zone, keys.CAPACITY_TYPE: capacity_type}, on_offering)
+
+        return [
+            (instance_type, offering)
+            for instance_type in types
+            for offering in instance_type.offerings
+            if is_allowed(offering.zone, offering.capacity_type, *offering.labels.items())
+        ]
+
+    def variants(self, asked: Asked) -> Iterator[dict[str, str]]:
+        """The ways to fill in the open labels. One that no pod mentions takes its first value."""
+        options = [
+            self.values_of(key, asked.get(key, ()))[: None if key in asked else 1] for key in self.open_labels
+        ]
+        for values in islice(product(*options), _MAX_VARIANTS):
+            yield {
+                key: value for key, value in zip(self.open_labels, values, strict=True) if value is not None
+            }
+
+    def values_of(self, key: str, named_by_pods: Sequence[str] = ()) -> list[str | None]:
+        """What an open label can be; None leaves it off."""
+        requirements = self.open_labels[key]
+        listed = [value for each in requirements if each.operator == "In" for value in each.values]
+        bounds = [value for each in requirements for value in each.values]
+        invented = [None, *_neighbours(bounds), "0", *named_by_pods, *_neighbours(named_by_pods)]
+        candidates: list[str | None] = [self.labels[key]] if key in self.labels else [*(listed or invented)]
+        return [
+            value for value in dict.fromkeys(candidates) if all(each.admits(value) for each in requirements)
+        ]
+
+
+def pool_rules(pool: NodePool, types: Sequence[InstanceType]) -> PoolRules:
+    template = pool.spec.template
+    own = template.metadata.labels or {}
+    offering_keys = {keys.ZONE, keys.CAPACITY_TYPE}
+    type_keys: set[str] = set()
+    for instance_type in types:
+        type_keys.update(instance_type.labels)
+        for offering in instance_type.offerings:
+            if offering.labels:
+                offering_keys.update(offering.labels)
+
+    def instance_decides(key: str) -> bool:
+        return key in type_keys or key in offering_keys or keys.is_set_by_cloud(key)
+
+    stated = [replace(each, key=canonical_key(each.key)) for each in template.spec.requirements]
+    fixed = [
+        Requirement(key=canonical_key(key), operator="In", values=(value,)) for key, value in own.items()
+    ]
+    open_labels: dict[str, tuple[Requirement, ...]] = {}
+    for requirement in stated:
+        if not instance_decides(requirement.key):
+            open_labels[requirement.key] = (*open_labels.get(requirement.key, ()), requirement)
+    by_moksu = {
+        keys.NODE_POOL: pool.name,
+        keys.NODE_CLASS: pool.node_class_name,
+        keys.REGISTERED: "true",
+        keys.INITIALIZED: "true",
+    }
+    return PoolRules(
+        name=pool.name,
+        types=types,
+        labels={**own, **by_moksu},
+        taints=template.spec.taints or (),
+        requirements=tuple(each for each in stated + fixed if instance_decides(each.key)),
+        offering_keys=frozenset(offering_keys),
+        open_labels=open_labels,
+    )
+
+
+def type_label(instance_type: InstanceType, key: str) -> str | None:
+    if key == keys.INSTANCE_TYPE:
+        return instance_type.name
+    return instance_type.labels.get(key, "linux" if key == keys.OS else None)
+
+
+def _neighbours(values: Iterable[str]) -> Iterator[str]:
+    """The whole numbers at and beside each bound, so that one of them meets any satisfiable comparison."""
+    for value in values:
+        with suppress(ValueError):
+            bound = int(value)
+            yield from (str(each) for each in (bound, bound + 1, bound - 1) if each >= 0)

@@ -1,0 +1,160 @@
+"""Whether a pod's replacement should start before the pod is evicted, and whether that is safe.
+
+A surge takes the `pod-template-hash` label off the pod. Its ReplicaSet then makes another, while
+Services and PDBs, which select on the other labels, still count both.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from moksu.api.annotations import declare
+from moksu.api.errors import InputError
+from moksu.api.labels import NODE_POOL, POD_TEMPLATE_HASH
+from moksu.api.model import Json, Model, to_json
+from moksu.api.pod import SURGING, Pod
+from moksu.api.settings import Settings
+from moksu.api.settings.fields import boolean
+from moksu.api.timestamps import format_timestamp, parse_timestamp
+from moksu.api.workloads import Deployment
+from moksu.planning.caches import CacheKey, Memo
+from moksu.planning.model.policy import SURGE
+from moksu.planning.model.records import encode, read
+from moksu.planning.snapshot import Snapshot
+
+SURGE_AFTER = declare(
+    "moksu.sh/surge-after",
+    "Pod",
+    "A surge was undone, and is not tried again before this time.",
+    set_by_moksu=True,
+)
+
+_SHARED_ACCESS = frozenset({"ReadWriteMany", "ReadOnlyMany"})
+
+
+class SurgeRecord(Model):
+    hash: str
+    deployment: str
+    generation: int
+    replica_set: str
+    started: float
+
+
+@dataclass(frozen=True)
+class Verdict:
+    deployment: Deployment
+    refusal: str = ""
+    """Why two copies would be unsafe, so that the pod is evicted like any other."""
+    wait: str = ""
+    """Why the surge cannot start yet."""
+
+
+def surge_of(pod: Pod) -> SurgeRecord | None:
+    return read(pod, SURGING, SurgeRecord)
+
+
+_ASKED = CacheKey(lambda: Memo[bool](4))
+
+
+def is_asked_for(snapshot: Snapshot) -> bool:
+    """Whether any pool or Deployment mentions surge. If not, only a pod that does itself needs a verdict."""
+    owners = (snapshot.pools, snapshot.deployments)
+    return snapshot.caches[_ASKED].get(
+        tuple(map(id, owners)),
+        lambda: any(SURGE in each.annotations for kind in owners for each in kind.values()),
+        keep_alive=owners,
+    )
+
+
+def surge_verdict(pod: Pod, snapshot: Snapshot, now: float, settings: Settings) -> Verdict | None:
+    """None unless the pod is the only replica of a Deployment, is Ready, and has been opted in."""
+    owner = pod.controller
+    if not settings.disruption.surge or owner is None or owner.kind != "ReplicaSet" or not pod.ready:
+        return None
+    deployment = snapshot.deployments.get(pod.workload)
+    if deployment is None or deployment.spec.replicas != 1 or POD_TEMPLATE_HASH not in pod.labels:
+        return None
+    node = snapshot.nodes.get(pod.node_name)
+    pool = snapshot.pools.get(node.labels.get(NODE_POOL, "")) if node else None
+    asked = (
+        each.annotations[SURGE] for each in (pod, deployment, pool) if each and SURGE in each.annotations
+    )
+    try:
+        if not boolean(next(asked, "false").strip()):
+            return None
+    except InputError as error:
+        return Verdict(deployment, wait=f"{SURGE}: {error}")
+    if refusal := _refusal(pod, deployment, snapshot):
+        return Verdict(deployment, refusal=refusal)
+    if now < _retry_time(pod):
+        return Verdict(deployment, wait="its last surge was undone")
+    status = deployment.status
+    rolling = status.replicas > 1 or status.observed_generation < deployment.metadata.generation
+    return Verdict(deployment, wait="its Deployment is rolling out" if rolling else "")
+
+
+def start_patch(pod: Pod, deployment: Deployment, now: float) -> Json | None:
+    """The ReplicaSet stays an owner, so that deleting the Deployment still deletes the pod."""
+    owner = pod.controller
+    if owner is None or POD_TEMPLATE_HASH not in pod.labels or not pod.active:
+        return None
+    record = SurgeRecord(
+        hash=pod.labels[POD_TEMPLATE_HASH],
+        deployment=deployment.key,
+        generation=deployment.metadata.generation,
+        replica_set=owner.name,
+        started=now,
+    )
+    owners = [
+        to_json(each) | ({"controller": False} if each is owner else {})
+        for each in pod.metadata.owner_references
+    ]
+    changes = {
+        "labels": {POD_TEMPLATE_HASH: None},
+        "annotations": {SURGING: encode(record), SURGE_AFTER: None},
+    }
+    return {"metadata": {**changes, "ownerReferences": owners}}
+
+
+def undo_patch(pod: Pod, retry_at: float | None = None) -> Json | None:
+    """Gives the pod back to its ReplicaSet, which then removes the spare: the unready one first."""
+    if SURGING not in pod.annotations:
+        return None
+    record = surge_of(pod)
+    replica_set = next((each for each in pod.metadata.owner_references if each.kind == "ReplicaSet"), None)
+    # A ReplicaSet's name ends with its hash, so even a damaged record can be undone.
+    revision = record.hash if record else replica_set.name.rpartition("-")[2] if replica_set else None
+    adopt = pod.controller is None
+    owners = [
+        to_json(each) | ({"controller": True} if adopt and each is replica_set else {})
+        for each in pod.metadata.owner_references
+    ]
+    annotations = {SURGING: None, SURGE_AFTER: format_timestamp(retry_at) if retry_at else None}
+    changes = {"labels": {POD_TEMPLATE_HASH: revision}, "annotations": annotations}
+    return {"metadata": {**changes, "ownerReferences": owners}}
+
+
+def _retry_time(pod: Pod) -> float:
+    try:
+        return parse_timestamp(pod.annotations.get(SURGE_AFTER, ""))
+    except InputError:
+        return 0.0
+
+
+def _refusal(pod: Pod, deployment: Deployment, snapshot: Snapshot) -> str:
+    if deployment.spec.strategy.type == "Recreate":
+        return "its Deployment's strategy is Recreate"
+    for volume in pod.spec.volumes:
+        if volume.aws_elastic_block_store:
+            return f"its volume {volume.name} has a single writer"
+        if source := volume.persistent_volume_claim:
+            claim = snapshot.volume_claims.get(f"{pod.namespace}/{source.claim_name}")
+            if claim is None or _SHARED_ACCESS.isdisjoint(claim.spec.access_modes):
+                return f"its PersistentVolumeClaim {source.claim_name} has a single writer"
+    for _, service in sorted(snapshot.services.items()):
+        if service.namespace == pod.namespace and _selects_on_hash(service.spec.selector, pod):
+            return f"Service {service.name} selects on {POD_TEMPLATE_HASH}, so it would drop the pod"
+    return ""
+
+
+def _selects_on_hash(selector: Mapping[str, str], pod: Pod) -> bool:
+    return POD_TEMPLATE_HASH in selector and selector.items() <= pod.labels.items()

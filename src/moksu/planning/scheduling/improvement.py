@@ -1,0 +1,88 @@
+"""Improves on the simple path's schedule: with the optimiser, and for a handful of tangled pods by search."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from moksu.planning.model.bits import indexes, union
+from moksu.planning.optimiser import optimise
+from moksu.planning.scheduling.first_fit import Strategy, place_rest
+from moksu.planning.scheduling.repacking import Repacking
+from moksu.planning.scheduling.schedule import Schedule
+from moksu.planning.scheduling.search import is_worth_searching, search
+from moksu.planning.scheduling.settling import settle_spreads
+
+_ROUNDING = 1e-9
+# Each uses about four fifths of what the one before left over.
+_TOP_UPS = 2
+
+
+@dataclass(frozen=True)
+class Improvement:
+    schedule: Schedule
+    lower_bound: float
+    fault: str = ""
+    """Why it must not be used."""
+
+
+def improvements(
+    schedule: Schedule, simple: Callable[[], Schedule], *, pending: bool, ceiling: float
+) -> list[Improvement]:
+    """Best first. `schedule` is used up, and `simple` makes another like it."""
+    any_order = pending and not schedule.scope.settings.planning.bind_pods
+    searchable = not any_order and is_worth_searching(schedule)
+    to_beat = (schedule.shortfall(), schedule.cost)
+    found = []
+    repacked = _repack(schedule, ceiling, any_order=any_order)
+    for _ in range(0 if any_order else _TOP_UPS):
+        if not repacked or repacked.fault or not _top_up(schedule, Strategy(pending)):
+            break
+        repacked = _repack(schedule, ceiling, any_order=False)
+    if repacked:
+        found.append(repacked)
+        to_beat = to_beat if repacked.fault else (schedule.shortfall(), schedule.cost)
+    if searchable:
+        searched = simple()
+        if (
+            search(searched, to_beat)
+            and not settle_spreads(searched)
+            and (searched.shortfall(), searched.cost) < to_beat
+        ):
+            found.insert(0, Improvement(searched, _fractional_cost(searched)))
+    return found
+
+
+def _top_up(schedule: Schedule, strategy: Strategy) -> bool:
+    """A tighter packing leaves part of a limit over. Returns whether pods that it held back could use that."""
+    if not schedule.ledger.left or not any(schedule.left.values()):
+        return False
+    mark = schedule.mark()
+    place_rest(schedule, strategy)
+    if schedule.mark() > mark and settle_spreads(schedule):
+        schedule.undo_to(mark)
+    return schedule.mark() > mark
+
+
+def _repack(schedule: Schedule, ceiling: float, *, any_order: bool) -> Improvement | None:
+    if not schedule.drafts or not (repacking := Repacking(schedule)).items:
+        return Improvement(schedule, _fractional_cost(schedule))
+    left, problem = dict(schedule.left), repacking.problem
+    packing = optimise(problem, any_order=any_order, ceiling=ceiling)
+    cheaper = sum(problem.cost[node.offering] for node in packing.nodes) < repacking.cost - _ROUNDING
+    if (cheaper or any_order) and not repacking.adopt(packing, keep_headroom=any_order):
+        return None
+    bound = packing.lower_bound if repacking.is_whole else None
+    fault = "" if schedule.left == left else "the optimiser lost or invented pods"
+    return Improvement(schedule, _fractional_cost(schedule) if bound is None else bound, fault)
+
+
+def _fractional_cost(schedule: Schedule) -> float:
+    """A plain bound: the new nodes' pods, bought by the unit at the best price of their dearest resource."""
+    rows = indexes(union(variant.rows for draft in schedule.drafts for variant in draft.pods))
+    bound = 0.0
+    for position, levels in enumerate(schedule.levels):
+        if needed := sum(draft.used[position] for draft in schedule.drafts):
+            having = rows[levels.amounts[rows] > 0]
+            bound = max(
+                bound, needed * float((schedule.offerings.cost[having] / levels.amounts[having]).min())
+            )
+    return bound
