@@ -14,13 +14,13 @@ import platformdirs
 
 from benchmarks import flags
 from benchmarks.cases import Case
-from moksu.planning.launches import plan_launches
 from moksu.advice.snapshots import SnapshotBuilder
 from moksu.api.settings import GROUPS
 from moksu.api.settings.fields import settings_of
 from moksu.catalog.file import load_catalog
 from moksu.catalog.types import Catalog
 from moksu.manifests.loading import load
+from moksu.planning.launches import plan_launches
 from moksu.simulation.virtual_time import START
 
 _PRICE_ALONE = {"spread_replicas": "false", "prefer_newer_within": "0"}

@@ -10,7 +10,7 @@ from moksu.planning import planner
 from moksu.planning.optimiser.packing import PackedNode, Packing
 from moksu.planning.plan import NewNode, Plan
 from moksu.planning.scheduling import improvement
-from moksu.planning.verifier import Fault, verify
+from moksu.planning.verifier import PlanFault, verify
 from tests.builders import (
     NOW,
     L,
@@ -91,7 +91,7 @@ def test_a_rejected_plan_falls_back_to_the_simple_one(reckless_optimiser):
 
 
 def test_a_node_that_fails_in_the_simple_plan_too_is_not_bought(monkeypatch):
-    monkeypatch.setattr(planner, "verify", lambda scope, plan: [Fault("too small", 0)])
+    monkeypatch.setattr(planner, "verify", lambda scope, plan: [PlanFault("too small", 0)])
     cluster = snapshot(pool(), replicas("web", 3, affinity=apart("web")))
     result = planner.plan_provisioning(cluster, NOW, parse_settings({}))
     assert (len(result.new_nodes), left_out(result), refusal(result).rule) == (2, 1, "verifier")

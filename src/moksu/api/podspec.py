@@ -72,15 +72,15 @@ class WeightedPodAffinityTerm(Model):
     pod_affinity_term: PodAffinityTerm
 
 
-class PodAffinity(Model):
+class PodAffinityTerms(Model):
     required: tuple[PodAffinityTerm, ...] = msgspec.field(default=(), name=_REQUIRED)
     preferred: tuple[WeightedPodAffinityTerm, ...] = msgspec.field(default=(), name=_PREFERRED)
 
 
 class Affinity(Model):
     node_affinity: NodeAffinity = NodeAffinity()
-    pod_affinity: PodAffinity = PodAffinity()
-    pod_anti_affinity: PodAffinity = PodAffinity()
+    pod_affinity: PodAffinityTerms = PodAffinityTerms()
+    pod_anti_affinity: PodAffinityTerms = PodAffinityTerms()
 
 
 class TopologySpreadConstraint(Model):

@@ -12,10 +12,10 @@ from moksu.api.nodeclaim import INITIALIZED
 from moksu.api.pod import Pod
 from moksu.api.podspec import DEFAULT_SCHEDULER
 from moksu.api.settings import Settings
-from moksu.planning.capacity.cluster_nodes import Fleet, fleet_of
-from moksu.planning.capacity.existing_node import Host, State
+from moksu.planning.capacity.cluster_nodes import ClusterNodes, cluster_nodes
+from moksu.planning.capacity.existing_node import ExistingNode, NodeState
 from moksu.planning.capacity.scope import Scope
-from moksu.planning.constraints.domain_counts import Tally
+from moksu.planning.constraints.domain_counts import DomainCounts
 from moksu.planning.constraints.ordering import in_order, rules_of
 from moksu.planning.constraints.pod_classes import PodClass, classify, group_replicas
 from moksu.planning.model.bits import Bits, from_flags, union
@@ -36,7 +36,7 @@ Binding = tuple[Pod, str]
 @dataclass(frozen=True)
 class Bindings:
     sequences: tuple[tuple[Binding, ...], ...] = ()
-    """Independent of one another. Each must be carried out in order, and stop at its first failure."""
+    """The sequences are independent. Each must be carried out in order, and stop at its first failure."""
     finished: tuple[str, ...] = ()
     """The nodes whose hold can be lifted. None of them has a binding above."""
     recheck_after: float | None = None
@@ -44,22 +44,26 @@ class Bindings:
 
 
 def plan_bindings(snapshot: Snapshot, now: float, settings: Settings) -> Bindings:
-    fleet = fleet_of(snapshot)
+    cluster = cluster_nodes(snapshot)
     waited = {
         index: now - since
-        for index in fleet.awaited
-        if (since := _ready_since(fleet.hosts[index])) is not None
+        for index in cluster.awaited
+        if (since := _ready_since(cluster.nodes[index])) is not None
     }
     if not waited:
         return Bindings()
     ready = union(1 << index for index in waited)
-    groups = group_replicas(_candidates(snapshot, fleet, waited), snapshot)
+    groups = group_replicas(_candidates(snapshot, cluster, waited), snapshot)
     # A sibling that is about to join counts already: its zone could appear between two bindings.
-    present = from_flags(host.node for host in fleet.hosts)
+    present = from_flags(existing.node for existing in cluster.nodes)
     if max(waited.values()) < PATIENCE_SECONDS:
-        present |= fleet.in_state[State.COMING]
+        present |= cluster.in_state[NodeState.COMING]
     scope = Scope(snapshot, now, settings, (group.spec for group in groups), present=present)
-    classes = [each for each in classify(groups, scope) if not each.problem and not each.volumes.unbound]
+    classes = [
+        pod_class
+        for pod_class in classify(groups, scope)
+        if not pod_class.problem and not pod_class.volumes.unbound
+    ]
     schedule = Schedule(scope, classes)
     fill_planned(schedule, in_order(schedule.topology), ready)
     finished = [index for index, seconds in waited.items() if _is_finished(schedule, index, seconds, ready)]
@@ -70,25 +74,30 @@ def plan_bindings(snapshot: Snapshot, now: float, settings: Settings) -> Binding
     )
     return Bindings(
         sequences=_sequences(schedule),
-        finished=tuple(fleet.hosts[index].name for index in finished),
+        finished=tuple(cluster.nodes[index].name for index in finished),
         recheck_after=min((seconds for seconds in timers if seconds > 0), default=None),
     )
 
 
-def _ready_since(host: Host) -> float | None:
+def _ready_since(existing: ExistingNode) -> float | None:
     """Before its claim is initialised, kubelet would fail for good a pod whose GPU is not registered yet."""
-    initialised = host.claim.condition(INITIALIZED) if host.claim else None
-    if host.node is None or not is_held(host.node) or initialised is None or initialised.status != "True":
+    initialised = existing.claim.condition(INITIALIZED) if existing.claim else None
+    if (
+        existing.node is None
+        or not is_held(existing.node)
+        or initialised is None
+        or initialised.status != "True"
+    ):
         return None
     return initialised.since
 
 
-def _candidates(snapshot: Snapshot, fleet: Fleet, ready: Iterable[int]) -> list[Pod]:
+def _candidates(snapshot: Snapshot, cluster: ClusterNodes, ready: Iterable[int]) -> list[Pod]:
     """kube-scheduler gets the first try at a pod, unless the pod's twin was evicted in favour of a held node."""
     awaited: dict[str, bool] = defaultdict(bool)
     for index in ready:
-        claim = fleet.hosts[index].claim
-        for key in fleet.awaited[index]:
+        claim = cluster.nodes[index].claim
+        for key in cluster.awaited[index]:
             awaited[key] |= bool(claim and replaced_claims(claim))
     return [
         pod
@@ -102,32 +111,32 @@ def _candidates(snapshot: Snapshot, fleet: Fleet, ready: Iterable[int]) -> list[
 
 
 def _is_finished(schedule: Schedule, index: int, waited: float, ready: Bits) -> bool:
-    fleet = schedule.scope.fleet
-    if index in schedule.hosts and schedule.hosts[index].pods:
+    cluster = schedule.scope.cluster
+    if index in schedule.nodes and schedule.nodes[index].pods:
         return False
-    awaited, claim = fleet.awaited[index], fleet.hosts[index].claim
-    if awaited and claim and fleet.named(replaced_claims(claim)):
+    awaited, claim = cluster.awaited[index], cluster.nodes[index].claim
+    if awaited and claim and cluster.named(replaced_claims(claim)):
         return False
-    if any(hosts >> index & 1 for hosts in fleet.awaiting_daemon.values()):
+    if any(nodes >> index & 1 for nodes in cluster.awaiting_daemon.values()):
         contested = any(not pod.is_daemon for pod in schedule.scope.snapshot.unbound_pods)
         if waited < (PATIENCE_SECONDS if contested else _DAEMON_SECONDS):
             return False
     # Pods that only a spread or an affinity holds back may yet be freed by the pods of another node.
-    others_coming = any(pods and not ready >> other & 1 for other, pods in fleet.awaited.items())
+    others_coming = any(pods and not ready >> other & 1 for other, pods in cluster.awaited.items())
     if not others_coming and not schedule.mark():
         return True
     return not any(
         left
-        and each.key in awaited
-        and each.hosts >> index & 1
-        and schedule.spare_for(schedule.host(index), each, 1)
-        and _ordered_by(schedule, each)
-        for each, left in schedule.left.items()
+        and pod_class.key in awaited
+        and pod_class.nodes >> index & 1
+        and schedule.spare_for(schedule.existing(index), pod_class, 1)
+        and _ordered_by(schedule, pod_class)
+        for pod_class, left in schedule.left.items()
     )
 
 
-def _ordered_by(schedule: Schedule, pod_class: PodClass) -> list[Tally]:
-    return [rule.tally for rule in rules_of(pod_class, schedule.topology) if rule.depends_on_order]
+def _ordered_by(schedule: Schedule, pod_class: PodClass) -> list[DomainCounts]:
+    return [rule.counts for rule in rules_of(pod_class, schedule.topology) if rule.depends_on_order]
 
 
 def _sequences(schedule: Schedule) -> tuple[tuple[Binding, ...], ...]:
@@ -140,8 +149,10 @@ def _sequences(schedule: Schedule) -> tuple[tuple[Binding, ...], ...]:
             pod_class = parent
         return pod_class
 
-    for tally in dict.fromkeys(tally for each in schedule.classes for tally in _ordered_by(schedule, each)):
-        first, *others = (*tally.readers, *tally.members)
+    for counts in dict.fromkeys(
+        counts for pod_class in schedule.classes for counts in _ordered_by(schedule, pod_class)
+    ):
+        first, *others = (*counts.readers, *counts.members)
         root = find(first)
         for other in others:
             leader[find(other)] = root
@@ -149,7 +160,7 @@ def _sequences(schedule: Schedule) -> tuple[tuple[Binding, ...], ...]:
     taken: Counter[PodClass] = Counter()
     for target, variant, count in schedule.placements():
         pod_class = variant.pod_class
-        node_name = schedule.scope.fleet.hosts[target.number].name
+        node_name = schedule.scope.cluster.nodes[target.number].name
         for pod in pod_class.pods[taken[pod_class] : taken[pod_class] + count]:
             sequences[find(pod_class) if pod_class in leader else pod.key].append((pod, node_name))
         taken[pod_class] += count

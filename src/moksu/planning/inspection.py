@@ -8,7 +8,7 @@ from moksu.api.pod import Pod
 from moksu.api.settings import Settings
 from moksu.api.text import listing
 from moksu.planning.capacity.cluster_nodes import MAX_AMOUNT
-from moksu.planning.capacity.limits import Holding, allowances_of, holdings_of
+from moksu.planning.capacity.limits import CountedNode, counted_nodes_of, limits_of
 from moksu.planning.capacity.offerings import rules_of_pool
 from moksu.planning.capacity.scope import Scope
 from moksu.planning.constraints.pod_classes import PodClass
@@ -25,7 +25,7 @@ from moksu.planning.scheduling.schedule import Schedule
 from moksu.planning.snapshot import Snapshot
 
 __all__ = [
-    "Holding",
+    "CountedNode",
     "LimitUse",
     "NodeRefusal",
     "PodFit",
@@ -71,9 +71,9 @@ def fits_alone(snapshot: Snapshot, pods: Iterable[Pod], now: float, settings: Se
     """Interchangeable pods share one answer."""
     scope, classes = prepare(snapshot, pods, now, settings)
     for pod_class in classes:
-        rows = pod_class.suiting(scope.offerings)
-        pools = tuple(name for name in sorted(snapshot.pools) if rows & scope.offerings.of_pool(name))
-        refused = not pod_class.rows and not (pod_class.problem and pod_class.problem[0] == "volumes")
+        offerings = pod_class.suiting(scope.table)
+        pools = tuple(name for name in sorted(snapshot.pools) if offerings & scope.table.of_pool(name))
+        refused = not pod_class.offerings and not (pod_class.problem and pod_class.problem[0] == "volumes")
         yield PodFit(
             pod_class.pods[0], pools, refusals_of(Schedule(scope, [pod_class]), pod_class) if refused else ()
         )
@@ -82,47 +82,49 @@ def fits_alone(snapshot: Snapshot, pods: Iterable[Pod], now: float, settings: Se
 def node_refusals(snapshot: Snapshot, pod: Pod, now: float, settings: Settings) -> Iterator[NodeRefusal]:
     """Each node is listed under the first rule that it fails."""
     scope, (pod_class,) = prepare(snapshot, [pod], now, settings)
-    left = 0 if pod_class.problem else scope.fleet.all
-    for rule, message, passing in _host_filters(scope, pod_class):
+    left = 0 if pod_class.problem else scope.cluster.all
+    for rule, message, passing in _node_filters(scope, pod_class):
         if failing := left & ~passing:
-            yield NodeRefusal(rule, message, [scope.fleet.hosts[index].name for index in members(failing)])
+            yield NodeRefusal(rule, message, [scope.cluster.nodes[index].name for index in members(failing)])
             left &= passing
 
 
-def counted_nodes(snapshot: Snapshot, now: float, settings: Settings) -> list[Holding]:
-    return holdings_of(Scope(snapshot, now, settings))
+def counted_nodes(snapshot: Snapshot, now: float, settings: Settings) -> list[CountedNode]:
+    return counted_nodes_of(Scope(snapshot, now, settings))
 
 
 def limits_on(pool_name: str, snapshot: Snapshot, now: float, settings: Settings) -> list[LimitUse]:
     """Lists the cluster's limits, and whatever else the pool's launches draw on."""
     scope = Scope(snapshot, now, settings)
-    rows = indexes(scope.offerings.of_pool(pool_name))
+    offerings = indexes(scope.table.of_pool(pool_name))
     return [
-        LimitUse(allowance.rule, allowance.resource, allowance.used, allowance.limit)
-        for allowance in allowances_of(scope)
-        if allowance.rule == CLUSTER_LIMIT or allowance.usage[rows].any()
+        LimitUse(limit.rule, limit.resource, limit.used, limit.limit)
+        for limit in limits_of(scope)
+        if limit.rule == CLUSTER_LIMIT or limit.usage[offerings].any()
     ]
 
 
 def usable_commitments(pool_name: str, snapshot: Snapshot, now: float, settings: Settings) -> set[Commitment]:
-    offerings = Scope(snapshot, now, settings).offerings
-    own = offerings.of_pool(pool_name)
-    return {commitment for commitment, rows in offerings.by_commitment.items() if commitment and rows & own}
+    table = Scope(snapshot, now, settings).table
+    own = table.of_pool(pool_name)
+    return {
+        commitment for commitment, offerings in table.by_commitment.items() if commitment and offerings & own
+    }
 
 
-def _host_filters(scope: Scope, pod_class: PodClass) -> Iterator[tuple[str, str, Bits]]:
-    fleet, spec = scope.fleet, pod_class.spec
+def _node_filters(scope: Scope, pod_class: PodClass) -> Iterator[tuple[str, str, Bits]]:
+    cluster, spec = scope.cluster, pod_class.spec
     yield "state", "not ready, or leaving", scope.usable
-    taints = {str(each) for own, _ in fleet.taint_groups for each in untolerated(own, spec.tolerations)}
-    yield "taints", f"it does not tolerate {listing(sorted(taints), 3)}", tolerated(fleet, spec.tolerations)
+    taints = {str(taint) for own, _ in cluster.taint_groups for taint in untolerated(own, spec.tolerations)}
+    yield "taints", f"it does not tolerate {listing(sorted(taints), 3)}", tolerated(cluster, spec.tolerations)
     # A claim that has not launched has neither labels nor a size to judge it by.
     yield "unlaunched", "still launching, for other pods", ~scope.undecided
-    yield "node-selector", "its nodeSelector or node affinity does not match", selected(fleet, spec)
-    yield "volumes", "its volume cannot attach there", pod_class.suiting(fleet)
+    yield "node-selector", "its nodeSelector or node affinity does not match", selected(cluster, spec)
+    yield "volumes", "its volume cannot attach there", pod_class.suiting(cluster)
     for resource, amount in pod_class.requests.items():
-        enough = from_array(fleet.free(resource) >= min(amount, MAX_AMOUNT + 1)) if fleet.size else 0
+        enough = from_array(cluster.free(resource) >= min(amount, MAX_AMOUNT + 1)) if cluster.size else 0
         yield "resources", f"too little {resource} is free", enough
     if pod_class.ports:
-        free = from_flags(not clash(pod_class.ports, fleet.ports(index)) for index in range(fleet.size))
+        free = from_flags(not clash(pod_class.ports, cluster.ports(index)) for index in range(cluster.size))
         yield "host-ports", "its host port is taken", free
     yield "other-pods", "a spread or pod affinity rules it out, or other waiting pods take the room", 0

@@ -9,7 +9,7 @@ from moksu.api.meta import ObjectMeta
 from moksu.api.nodeclaim import NodeClaim, NodeClaimSpec, NodeClaimStatus
 from moksu.api.quantity import format_resources
 from moksu.api.settings import Settings
-from moksu.planning.capacity.limits import holdings_of
+from moksu.planning.capacity.limits import counted_nodes_of
 from moksu.planning.capacity.scope import Scope
 from moksu.planning.model.pod_protection import node_protection, protection_of
 from moksu.planning.model.pool_size import wanted_nodes
@@ -79,7 +79,7 @@ def lacking_nodes(
     if not wanted:
         return []
     scope, planned = Scope(snapshot, now, settings), list(planned)
-    have = Counter(each.pool for each in holdings_of(scope) if not each.leaving)
+    have = Counter(counted.pool for counted in counted_nodes_of(scope) if not counted.leaving)
     have.update(node.pool for node in planned)
     names = [
         name for name, count in wanted.items() for _ in range(min(count - have[name], MAX_NODES_AT_ONCE))
@@ -88,7 +88,7 @@ def lacking_nodes(
 
 
 def surplus_claims(snapshot: Snapshot, now: float, settings: Settings) -> list[NodeClaim]:
-    """Those that cost least to lose. A node that is being replaced is counted through its replacement."""
+    """Picks the claims that a static pool loses least by. A node being replaced counts through its replacement."""
     surplus = []
     for name, pool in sorted(snapshot.pools.items()):
         if pool.spec.replicas is None or not settings.gates.static_capacity:

@@ -15,13 +15,13 @@ class NewNode:
     choices: tuple[Choice, ...]
     """The cheapest offering of each type that fits, the planned one first."""
     requirements: tuple[Requirement, ...]
-    """For the NodeClaim. Whatever the cloud picks within them holds the pods and keeps every limit."""
+    """The NodeClaim's requirements. Whatever the cloud picks within them holds the pods and keeps every limit."""
     labels: Mapping[str, str] = field(default_factory=dict)
     """Values chosen for labels that neither the pool's template nor the instance fixes."""
     pods: tuple[Pod, ...]
     """DaemonSet pods aside."""
     requests: Resources
-    """For the NodeClaim: the pods, plus the least that DaemonSets take on any of the choices."""
+    """The NodeClaim's requests: the pods, plus the least that DaemonSets take on any of the choices."""
     daemon_requests: Resources = field(default_factory=dict)
     """What DaemonSets take on the planned choice."""
     min_values_relaxed: bool = False
@@ -85,13 +85,14 @@ class Unschedulable:
         if len(self.refusals) == 1:
             return self.refusals[0].message
         return "; ".join(
-            f"{each.pool}: {each.message}" if each.pool else each.message for each in self.refusals
+            f"{refusal.pool}: {refusal.message}" if refusal.pool else refusal.message
+            for refusal in self.refusals
         )
 
     @property
     def advice(self) -> str:
         """The reason, and what would get the pods past it."""
-        fixes = "; or ".join(dict.fromkeys(each.fix for each in self.refusals if each.fix))
+        fixes = "; or ".join(dict.fromkeys(refusal.fix for refusal in self.refusals if refusal.fix))
         return f"{self.reason}. To fix it, {fixes}" if fixes else self.reason
 
 

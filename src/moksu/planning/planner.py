@@ -1,7 +1,7 @@
 """The planner: from a snapshot to a plan. It does no I/O, and the same input gives the same plan.
 
-The simple path places the pods, the optimiser repacks the new nodes, and the verifier checks the result.
-A plan that fails falls back to the simple path's, and whatever fails in that is not bought.
+First fit places the pods, the optimiser repacks the new nodes, and the verifier checks the result. A plan that
+fails falls back to first fit's, and whatever fails in that is not bought.
 """
 
 import math
@@ -10,8 +10,8 @@ from dataclasses import replace
 
 from moksu.api.pod import Pod
 from moksu.api.settings import Settings
-from moksu.planning.capacity.cluster_nodes import fleet_of
-from moksu.planning.capacity.existing_node import State
+from moksu.planning.capacity.cluster_nodes import cluster_nodes
+from moksu.planning.capacity.existing_node import NodeState
 from moksu.planning.capacity.scope import Scope
 from moksu.planning.constraints.pod_classes import PodClass, classify, group_replicas
 from moksu.planning.model.bits import Bits
@@ -24,7 +24,7 @@ from moksu.planning.scheduling.pending import pods_to_place
 from moksu.planning.scheduling.refusals import narrow
 from moksu.planning.scheduling.schedule import Schedule
 from moksu.planning.snapshot import Snapshot
-from moksu.planning.verifier import Fault, verify
+from moksu.planning.verifier import PlanFault, verify
 
 
 def plan_provisioning(snapshot: Snapshot, now: float, settings: Settings, *, optimise: bool = True) -> Plan:
@@ -54,9 +54,9 @@ def plan_placement(
     """
     if not (pods := list(pods)):
         return Plan()
-    fleet = fleet_of(snapshot)
-    closed = fleet.named(closed_nodes) | (0 if use_held else fleet.in_state[State.COMING])
-    scope, classes = prepare(snapshot, pods, now, settings, gone=fleet.named(without_nodes), closed=closed)
+    cluster = cluster_nodes(snapshot)
+    closed = cluster.named(closed_nodes) | (0 if use_held else cluster.in_state[NodeState.COMING])
+    scope, classes = prepare(snapshot, pods, now, settings, gone=cluster.named(without_nodes), closed=closed)
     return _plan(scope, classes, pending=False, optimise=optimise, ceiling=ceiling)
 
 
@@ -65,9 +65,9 @@ def narrow_types(snapshot: Snapshot, pod: Pod, now: float, settings: Settings) -
 
     Empty for a pod that no node at all can take; `plan_provisioning` says why.
     """
-    others = [each for each in pods_to_place(snapshot) if each.key != pod.key]
+    others = [other_pod for other_pod in pods_to_place(snapshot) if other_pod.key != pod.key]
     scope, classes = prepare(snapshot, [*others, pod], now, settings)
-    own = next(each for each in classes if any(member is pod for member in each.pods))
+    own = next(pod_class for pod_class in classes if any(member is pod for member in pod_class.pods))
     if own.problem:
         return []
     schedule = simple_schedule(scope, classes, pending=True)
@@ -84,8 +84,8 @@ def prepare(
     gone: Bits = 0,
     closed: Bits = 0,
 ) -> tuple[Scope, list[PodClass]]:
-    fleet = fleet_of(snapshot)
-    present = fleet.all & ~fleet.in_state[State.LEAVING] & ~gone
+    cluster = cluster_nodes(snapshot)
+    present = cluster.all & ~cluster.in_state[NodeState.LEAVING] & ~gone
     groups = group_replicas(pods, snapshot)
     scope = Scope(snapshot, now, settings, (group.spec for group in groups), present=present, closed=closed)
     return scope, classify(groups, scope)
@@ -100,11 +100,13 @@ def _plan(
     schedule = simple()
     failures: list[str] = []
     if optimise:
-        for each in improvements(schedule, simple, pending=pending, ceiling=ceiling):
-            plan = to_plan(each.schedule)
-            faults = [each.fault] if each.fault else [fault.message for fault in verify(scope, plan)]
+        for improvement in improvements(schedule, simple, pending=pending, ceiling=ceiling):
+            plan = to_plan(improvement.schedule)
+            faults = (
+                [improvement.fault] if improvement.fault else [fault.message for fault in verify(scope, plan)]
+            )
             if not faults:
-                bound = min(each.lower_bound, plan.hourly_cost)
+                bound = min(improvement.lower_bound, plan.hourly_cost)
                 return replace(plan, lower_bound=bound, verifier_failures=tuple(failures))
             failures += faults
         schedule = simple()
@@ -112,7 +114,7 @@ def _plan(
     return _without_faulty(replace(plan, verifier_failures=tuple(failures)), verify(scope, plan))
 
 
-def _without_faulty(plan: Plan, faults: Sequence[Fault]) -> Plan:
+def _without_faulty(plan: Plan, faults: Sequence[PlanFault]) -> Plan:
     if not faults:
         return plan
     faulty = {fault.new_node: fault.message for fault in faults}

@@ -58,7 +58,7 @@ FIELDS: dict[resources.Resource[Any], str] = {
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Snapshot:
     instance_types: Mapping[str, tuple[InstanceType, ...]] = field(default_factory=dict)
-    """By pool: all that its node class offers, before the pool's own requirements."""
+    """Every type that each pool's node class offers, before the pool's own requirements."""
     pool_problems: Mapping[str, str] = field(default_factory=dict)
     """Why a pool can launch nothing now: it is invalid, or its class is missing or not ready."""
     caches: Caches = field(default_factory=Caches, repr=False)
@@ -131,7 +131,7 @@ class Snapshot:
         return self._types_by_name.get(pool_name, {}).get(node_or_claim.labels.get(labels.INSTANCE_TYPE, ""))
 
     def price_of(self, node_or_claim: Object) -> float | None:
-        """Dollars an hour; None where its pool does not list its type, zone and capacity type."""
+        """Returns dollars an hour, or None where the pool does not list that type, zone and capacity type."""
         instance_type = self.instance_type_of(node_or_claim)
         offering = instance_type.offering_of(node_or_claim.labels) if instance_type else None
         return offering.price if offering else None
@@ -146,4 +146,7 @@ class Snapshot:
 
     @cached_property
     def _types_by_name(self) -> dict[str, dict[str, InstanceType]]:
-        return {pool: {each.name: each for each in types} for pool, types in self.instance_types.items()}
+        return {
+            pool: {instance_type.name: instance_type for instance_type in types}
+            for pool, types in self.instance_types.items()
+        }

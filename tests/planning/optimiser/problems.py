@@ -6,7 +6,7 @@ from collections import Counter
 
 import numpy as np
 
-from moksu.planning.optimiser.problem import Bin, Item, Kinds, Problem
+from moksu.planning.optimiser.problem import Bin, BinProblem, Item, Kinds
 
 
 def kinds_of(*rows, supply=None, usage=None):
@@ -48,7 +48,7 @@ def random_problem(random, workloads, *, most=12, rules=True, masks=0):
         cap = random.choice((math.inf, math.inf, math.inf, 1, 2))
         allowed = random.choice(choices)
         items.append(item(kinds, count, *demand, allowed=allowed, max_per_bin=cap, tags=tags, avoids=avoids))
-    return Problem(items, kinds, np.array([1e9]))
+    return BinProblem(items, kinds, np.array([1e9]))
 
 
 def price(problem, bins):

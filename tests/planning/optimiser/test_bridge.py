@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from moksu.planning.optimiser import optimise
-from moksu.planning.optimiser.packing import Budget, Demand, NodeCap, PackedNode, PackingProblem, Share
+from moksu.planning.optimiser.packing import Demand, NodeCap, PackedNode, PackingLimit, PackingProblem, Share
 from tests.planning.optimiser.problems import cloud
 
 ZONES = 3
@@ -44,7 +44,7 @@ def random_source(random):
     pairs = [tuple(random.sample(range(len(demands)), 2)) for _ in range(4)]
     caps = tuple(NodeCap(pair, random.randint(1, 3)) for pair in pairs[: random.randint(0, 2)])
     cpus = kinds.usage[order, 0]
-    budget = Budget(cpus, sum(cpus[node.offering] for node in incumbent))
+    budget = PackingLimit(cpus, sum(cpus[node.offering] for node in incumbent))
     conflicts = tuple(pairs[2 : random.randint(2, 4)])
     cost = kinds.price[order]
     return PackingProblem(
@@ -108,7 +108,7 @@ def test_a_budget_that_only_the_incumbent_is_known_to_keep_still_holds(seed):
 
     demands = tuple(as_packed(index, demand) for index, demand in enumerate(source.demands))
     tight = replace(
-        source, demands=demands, incumbent=best, budgets=(Budget(source.cost, cost(source, best)),)
+        source, demands=demands, incumbent=best, budgets=(PackingLimit(source.cost, cost(source, best)),)
     )
     assert_keeps(tight, optimise(tight, effort=0.1).nodes)
 

@@ -7,7 +7,7 @@ import pytest
 
 from moksu.planning.optimiser.bound import lower_bound
 from moksu.planning.optimiser.diving import Dive
-from moksu.planning.optimiser.problem import Bin, Kinds, Problem, demands_of
+from moksu.planning.optimiser.problem import Bin, BinProblem, Kinds, demands_of
 from moksu.planning.optimiser.robustness import stranded_share, survivable
 from moksu.planning.optimiser.solver import solve
 from tests.planning.optimiser.problems import (
@@ -29,13 +29,13 @@ def kinds_used(bins):
 @pytest.mark.parametrize(("large_price", "expected"), [(3.9, [1]), (4.1, [0, 0, 0, 0])])
 def test_one_large_bin_is_weighed_against_several_small_ones(large_price, expected):
     kinds = kinds_of((1000, 1.0), (4000, large_price))
-    assert kinds_used(solve(Problem([item(kinds, 2000, 2)], kinds))) == expected
+    assert kinds_used(solve(BinProblem([item(kinds, 2000, 2)], kinds))) == expected
 
 
 def test_shapes_are_mixed_to_match_the_demand():
     compute, memory, general = (80, 160, 1.0), (80, 640, 1.5), (80, 320, 1.3)
     kinds = kinds_of(compute, memory, general)
-    problem = Problem([item(kinds, 160, 1, 2), item(kinds, 80, 1, 8)], kinds)
+    problem = BinProblem([item(kinds, 160, 1, 2), item(kinds, 80, 1, 8)], kinds)
     assert kinds_used(solve(problem)) == [0, 0, 1]
 
 
@@ -98,17 +98,17 @@ def test_a_limit_is_never_passed_and_is_put_to_use(seed):
 
 def test_a_cheap_kind_is_used_up_to_its_supply():
     kinds = kinds_of((1000, 0.01), (1000, 1.0), supply=[2, math.inf])
-    assert kinds_used(solve(Problem([item(kinds, 5, 1000)], kinds))) == [0, 0, 1, 1, 1]
+    assert kinds_used(solve(BinProblem([item(kinds, 5, 1000)], kinds))) == [0, 0, 1, 1, 1]
 
 
 def test_a_limit_on_bins_forces_larger_ones():
     kinds = kinds_of((1000, 1.0), (4000, 5.0), usage=[[1], [1]])
-    assert kinds_used(solve(Problem([item(kinds, 6, 1000)], kinds, np.array([3.0])))) == [0, 0, 1]
+    assert kinds_used(solve(BinProblem([item(kinds, 6, 1000)], kinds, np.array([3.0])))) == [0, 0, 1]
 
 
 def test_an_item_that_fits_nowhere_does_not_stop_the_others():
     kinds = kinds_of((1000, 1.0))
-    problem = Problem([item(kinds, 2, 5000), item(kinds, 3, 500), item(kinds, 1, 1, allowed=[])], kinds)
+    problem = BinProblem([item(kinds, 2, 5000), item(kinds, 3, 500), item(kinds, 1, 1, allowed=[])], kinds)
     bins = solve(problem)
     assert left_out(problem, bins) == [2, 0, 1]
     assert len(bins) == 2
@@ -116,11 +116,11 @@ def test_an_item_that_fits_nowhere_does_not_stop_the_others():
 
 def test_items_that_ask_for_nothing_take_one_bin():
     kinds = kinds_of((1000, 0, 2.0), (10, 0, 1.0))
-    assert solve(Problem([item(kinds, 5000, 0, 0)], kinds)) == [Bin(1, {0: 5000})]
+    assert solve(BinProblem([item(kinds, 5000, 0, 0)], kinds)) == [Bin(1, {0: 5000})]
 
 
 def test_no_items_need_no_bins():
-    assert solve(Problem([], kinds_of((1000, 1.0)))) == []
+    assert solve(BinProblem([], kinds_of((1000, 1.0)))) == []
 
 
 def test_a_start_that_keeps_a_tight_limit_is_only_improved():
@@ -147,7 +147,7 @@ def inhabited(problem, bins, toll):
     )
     items = [each.with_mask(np.concatenate([each.allowed, each.allowed[used]])) for each in problem.items]
     residents = {len(kinds) + index: one.contents for index, one in enumerate(bins)}
-    return Problem(items, extended, problem.limits, residents)
+    return BinProblem(items, extended, problem.limits, residents)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -169,7 +169,7 @@ def test_bins_stay_when_moving_their_residents_costs_more_than_it_saves(seed):
 
 def test_a_fleet_for_any_order_strands_nothing_where_the_tight_one_does():
     kinds = kinds_of((4000, 1.0), (8000, 2.0))
-    problem = Problem([item(kinds, 6, 3000), item(kinds, 24, 250)], kinds)
+    problem = BinProblem([item(kinds, 6, 3000), item(kinds, 24, 250)], kinds)
     tight = solve(problem)
     roomy = survivable(problem, tight, effort=1)
     assert_valid(problem, roomy)
@@ -179,6 +179,6 @@ def test_a_fleet_for_any_order_strands_nothing_where_the_tight_one_does():
 
 def test_a_fleet_of_identical_items_needs_no_room_to_spare():
     kinds = kinds_of((4000, 1.0), (8000, 1.9))
-    problem = Problem([item(kinds, 20, 1000)], kinds)
+    problem = BinProblem([item(kinds, 20, 1000)], kinds)
     tight = solve(problem)
     assert survivable(problem, tight, effort=1) == tight

@@ -13,7 +13,7 @@ from moksu.api.nodepool import NodePool
 from moksu.api.quantity import CPU, MEMORY, NODES, amount_text, parse_resources
 from moksu.api.text import count, listing
 from moksu.catalog.overlays import OverlayCache
-from moksu.planning.inspection import Holding, limits_on, rules_of_pool, usable_commitments
+from moksu.planning.inspection import CountedNode, limits_on, rules_of_pool, usable_commitments
 from moksu.planning.model.buffers import buffer_key, is_virtual
 from moksu.planning.model.commitments import Commitment, apply_commitments, commitments_of
 from moksu.planning.model.limits import CLUSTER_LIMIT, DOLLARS, POOL_LIMIT, RESERVATION, amount_of
@@ -30,7 +30,7 @@ class _Use:
         return f"{amount:.4g}" if self.resource == DOLLARS else amount_text(self.resource, round(amount))
 
 
-def staying_nodes(situation: Situation) -> list[Holding]:
+def staying_nodes(situation: Situation) -> list[CountedNode]:
     return [each for each in situation.counted_nodes if not each.leaving]
 
 
@@ -65,7 +65,9 @@ def limits_section(situation: Situation, pool: NodePool) -> Section:
                 f"The reservation {each.resource} has room for {count(int(each.limit - each.used), 'node')}."
             )
     held = held_back(situation, pool)
-    notes += [f"Holding back {count(number, 'pod')}: {message}." for message, number in held.most_common(3)]
+    notes += [
+        f"CountedNode back {count(number, 'pod')}: {message}." for message, number in held.most_common(3)
+    ]
     table = [
         (
             each.scope,

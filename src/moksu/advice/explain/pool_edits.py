@@ -21,7 +21,7 @@ from moksu.api.nodepool import NodePool
 from moksu.api.podspec import PodSpec
 from moksu.api.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, format_amount, parse_amount
 from moksu.api.requirements import Requirement
-from moksu.planning.inspection import Holding
+from moksu.planning.inspection import CountedNode
 from moksu.planning.model.limits import CLUSTER_LIMIT, DOLLARS, POOL_LIMIT, amount_of
 from moksu.planning.model.node_labels import canonical_key
 from moksu.planning.model.selectors import describe, mentioned
@@ -36,7 +36,7 @@ _BOUND_OFFSETS = {"Gt": -1, "Gte": 0, "Lt": 1, "Lte": 0}
 
 
 def pool_edits(
-    world: World, existing: Sequence[Holding], spec: PodSpec, refusal: Refusal, waiting: int
+    world: World, existing: Sequence[CountedNode], spec: PodSpec, refusal: Refusal, waiting: int
 ) -> Iterator[tuple[Edit, ...]]:
     """Each is a set of edits to try together. No edit changes the `existing` nodes."""
     pool, key = world.snapshot.pools[refusal.pool], refusal.subject
@@ -144,7 +144,7 @@ def _widen(pool: NodePool, old: Requirement, new: Requirement, description: str)
     return _edit(pool, description, on_requirement(pool.name, old, new))
 
 
-def _lift_limit(world: World, existing: Sequence[Holding], refusal: Refusal) -> Edit:
+def _lift_limit(world: World, existing: Sequence[CountedNode], refusal: Refusal) -> Edit:
     """Amounts are in steps: whole CPUs, gibibytes, cents."""
     resource, pool = refusal.subject, world.snapshot.pools[refusal.pool]
     planning, own = world.settings.planning, refusal.rule == POOL_LIMIT

@@ -35,7 +35,7 @@ def refusal_sections(situation: Situation, pod: Pod, group: Unschedulable) -> li
 
 
 def pool_sections(situation: Situation, pod: Pod, refusals: tuple[Refusal, ...] = ()) -> list[Section]:
-    """The plan's own `refusals` outrank the narrowing's, which is made on the simple path."""
+    """The plan's own `refusals` outrank the narrowing's, which is made on first fit."""
     narrowings = narrow_types(situation.snapshot, pod, situation.now, situation.settings)
     by_pool = {each.pool: each.refusal for each in narrowings} | {each.pool: each for each in refusals}
     pools = situation.snapshot.pools

@@ -8,7 +8,7 @@ from moksu.api.capacity import NodeOverlay
 from moksu.api.settings import Settings
 from moksu.catalog.types import Catalog
 from moksu.planning.disruption.planner import Circumstances, Survey, plan_disruption
-from moksu.planning.inspection import Holding, counted_nodes
+from moksu.planning.inspection import CountedNode, counted_nodes
 from moksu.planning.launches import plan_launches
 from moksu.planning.model.decisions import DisruptionPlan
 from moksu.planning.plan import NewNode, Plan, Unschedulable
@@ -75,5 +75,5 @@ class Situation:
         return Survey(self.snapshot, self.now, self.settings, Circumstances())
 
     @cached_property
-    def counted_nodes(self) -> list[Holding]:
+    def counted_nodes(self) -> list[CountedNode]:
         return counted_nodes(self.snapshot, self.now, self.settings)

@@ -30,9 +30,9 @@ from moksu.controllers.disruption.tidying import has_marks, tidy
 from moksu.kube.patches import set_annotations
 from moksu.kube.queue import WorkQueue
 from moksu.planning.disruption.steps import (
+    MoveActions,
     Objection,
     Ongoing,
-    Step,
     Stepper,
     last_objection,
     ongoing_moves,
@@ -98,7 +98,7 @@ class Mover:
             moving = left != len(move.remaining) or not move.replacements_ready
             self._progress[move.record.id] = (len(move.remaining), now if moving else since)
 
-    async def _advance(self, move: Ongoing, step: Step) -> None:
+    async def _advance(self, move: Ongoing, step: MoveActions) -> None:
         context, record = self._context, move.record
         objection = step.objection
         if objection is None:

@@ -19,7 +19,7 @@ from moksu.controllers.disruption.observations import Observations
 from moksu.kube import conditions
 from moksu.planning.model.policy import policy_of
 from moksu.planning.model.records import DRIFT_PAUSED, REPLACEMENT, SETTINGS_VALID, encode, replacement_of
-from moksu.planning.model.rollouts import PODS_NOT_READY, REPLACEMENTS_FAILING, Outcome, Trial, trials_of
+from moksu.planning.model.rollouts import PODS_NOT_READY, REPLACEMENTS_FAILING, Trial, TrialOutcome, trials_of
 from moksu.planning.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,9 @@ async def update_pools(context: Context, snapshot: Snapshot, seen: Observations)
     for trial in trials:
         by_pool[trial.claim.pool_name].append(trial)
     drifting = {snapshot.claims[name].pool_name for name in seen.drifts if name in snapshot.claims}
-    writes = [partial(_end_trial, context, each.claim) for each in trials if each.outcome is Outcome.PASSED]
+    writes = [
+        partial(_end_trial, context, each.claim) for each in trials if each.outcome is TrialOutcome.PASSED
+    ]
     for name, pool in snapshot.pools.items():
         pause = _unready_pods(context, by_pool[name]) or _failing_launches(pool, seen, name in drifting)
         writes.append(
@@ -44,7 +46,7 @@ async def update_pools(context: Context, snapshot: Snapshot, seen: Observations)
 
 def _unready_pods(context: Context, trials: Sequence[Trial]) -> Condition | None:
     for trial in sorted(trials, key=lambda each: each.claim.name):
-        if trial.outcome is Outcome.FAILED and trial.pod is not None:
+        if trial.outcome is TrialOutcome.FAILED and trial.pod is not None:
             timeout = format_duration(context.settings.disruption.drift_ready_timeout)
             message = (
                 f"pod {trial.pod.key} was not Ready within {timeout} on its new node, {trial.pod.node_name}"

@@ -14,7 +14,7 @@ from moksu.planning.filters.taints import tolerated
 from moksu.planning.model.admission import admit
 from moksu.planning.model.bits import Bits
 from moksu.planning.model.host_ports import HostPort, host_ports
-from moksu.planning.model.label_index import Sites
+from moksu.planning.model.label_index import LabelIndex
 from moksu.planning.snapshot import Snapshot
 
 _ON_EVERY_NODE = (CPU, MEMORY, PODS, EPHEMERAL_STORAGE)
@@ -35,7 +35,7 @@ _HOST_NETWORK_TOLERATIONS = _tolerating(NO_SCHEDULE, "network-unavailable")
 
 @dataclass(frozen=True)
 class Daemon:
-    """Compared by key alone."""
+    """A DaemonSet, as it takes room on nodes. Two are equal if their keys are."""
 
     key: str
     namespace: str = field(compare=False)
@@ -44,11 +44,11 @@ class Daemon:
     requests: Resources = field(compare=False)
     ports: tuple[HostPort, ...] = field(compare=False)
 
-    def targets(self, sites: Sites) -> Bits:
-        return selected(sites, self.spec) & tolerated(sites, self.spec.tolerations)
+    def targets(self, labelled: LabelIndex) -> Bits:
+        return selected(labelled, self.spec) & tolerated(labelled, self.spec.tolerations)
 
     def can_start(self, allocatable: Resources) -> bool:
-        """Without a device that it asks for, its pod stays Pending and takes no room."""
+        """A DaemonSet pod that lacks a device which it asks for stays Pending, and takes no room."""
         return all(name in _ON_EVERY_NODE or allocatable.get(name) for name in self.requests)
 
 

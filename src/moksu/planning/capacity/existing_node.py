@@ -21,44 +21,44 @@ _LAUNCH_SECONDS = 60
 _BOOT_SECONDS = 600
 
 
-class State(Enum):
+class NodeState(Enum):
     OPEN = auto()
     """kube-scheduler can place pods on it now."""
     COMING = auto()
-    """Launching, booting or held: its pods are still to be bound."""
+    """The node is launching, booting or held, and its pods are still to be bound."""
     CLOSED = auto()
-    """Not ready. It takes no pods, but those on it still count."""
+    """The node is not ready. It takes no pods, but those on it still count."""
     LEAVING = auto()
 
 
 @dataclass(frozen=True, slots=True)
-class Load:
+class NodeUsage:
     """What the pods on a node take from it."""
 
     pods: tuple[Pod, ...] = ()
     requests: Resources = field(default_factory=dict)
     ports: tuple[HostPort, ...] = ()
     daemons: Mapping[str, Pod] = field(default_factory=dict)
-    """By the key of their DaemonSet."""
-    repellers: tuple[Pod, ...] = ()
-    """Those with a required anti-affinity."""
+    """The DaemonSet pods, by the key of their DaemonSet."""
+    anti_affinity_owners: tuple[Pod, ...] = ()
+    """The pods that have a required anti-affinity."""
     with_volumes: tuple[Pod, ...] = ()
     label_values: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
-class Host:
+class ExistingNode:
     name: str
     """The node's name, or its claim's until it has a node."""
     node: Node | None
     claim: NodeClaim | None
-    state: State
+    state: NodeState
     labels: Mapping[str, str]
     taints: tuple[Taint, ...]
-    """Those that will stay."""
+    """The taints that remain once the node has started and any hold has ended."""
     allocatable: Resources
-    """Empty for a claim that has not launched."""
-    load: Load
+    """A claim that has not launched has none."""
+    usage: NodeUsage
 
     @property
     def unlaunched(self) -> bool:
@@ -77,24 +77,31 @@ class Host:
         )
 
 
-class HostReader:
-    """Reads a snapshot's hosts, reusing those of the last snapshot whose objects did not change."""
+class NodeReader:
+    """Reads a snapshot's nodes, reusing those of the last snapshot whose objects did not change."""
 
     def __init__(self) -> None:
-        self._last: dict[str, Host] = {}
+        self._last: dict[str, ExistingNode] = {}
 
-    def read(self, snapshot: Snapshot) -> list[Host]:
-        last, hosts = self._last, []
+    def read(self, snapshot: Snapshot) -> list[ExistingNode]:
+        last, nodes = self._last, []
         ports_by_spec: dict[int, tuple[HostPort, ...]] = {}
         for name, node, claim in _pairs(snapshot):
             pods = snapshot.pods_by_node.get(name, ()) if node else ()
-            host = last.get(name)
-            load = host.load if host and host.load.pods is pods else _load_of(pods, ports_by_spec)
-            if host is None or host.node is not node or host.claim is not claim or host.load is not load:
-                host = _host_of(name, node, claim, load)
-            hosts.append(host)
-        self._last = {host.name: host for host in hosts}
-        return hosts
+            existing = last.get(name)
+            usage = (
+                existing.usage if existing and existing.usage.pods is pods else _usage_of(pods, ports_by_spec)
+            )
+            if (
+                existing is None
+                or existing.node is not node
+                or existing.claim is not claim
+                or existing.usage is not usage
+            ):
+                existing = _node_of(name, node, claim, usage)
+            nodes.append(existing)
+        self._last = {existing.name: existing for existing in nodes}
+        return nodes
 
 
 def _pairs(snapshot: Snapshot) -> Iterator[tuple[str, Node | None, NodeClaim | None]]:
@@ -105,7 +112,7 @@ def _pairs(snapshot: Snapshot) -> Iterator[tuple[str, Node | None, NodeClaim | N
             yield name, None, claim
 
 
-def _load_of(pods: tuple[Pod, ...], ports_by_spec: dict[int, tuple[HostPort, ...]]) -> Load:
+def _usage_of(pods: tuple[Pod, ...], ports_by_spec: dict[int, tuple[HostPort, ...]]) -> NodeUsage:
     specs: dict[int, PodSpec] = {id(pod.spec): pod.spec for pod in pods}
     requests: Resources = {}
     ports: tuple[HostPort, ...] = ()
@@ -122,18 +129,18 @@ def _load_of(pods: tuple[Pod, ...], ports_by_spec: dict[int, tuple[HostPort, ...
         for owner in pod.metadata.owner_references
         if owner.kind == "DaemonSet"
     }
-    repellers = tuple(pod for pod in pods if pod.spec.affinity.pod_anti_affinity.required)
+    anti_affinity_owners = tuple(pod for pod in pods if pod.spec.affinity.pod_anti_affinity.required)
     with_volumes = tuple(pod for pod in pods if pod.spec.volumes)
     label_values = frozenset([value for pod in pods for value in pod.metadata.labels.values()])
-    return Load(pods, requests, ports, daemons, repellers, with_volumes, label_values)
+    return NodeUsage(pods, requests, ports, daemons, anti_affinity_owners, with_volumes, label_values)
 
 
-def _host_of(name: str, node: Node | None, claim: NodeClaim | None, load: Load) -> Host:
-    leaving = any(each.deleting for each in (node, claim) if each)
+def _node_of(name: str, node: Node | None, claim: NodeClaim | None, usage: NodeUsage) -> ExistingNode:
+    leaving = any(obj.deleting for obj in (node, claim) if obj)
     if claim is not None and not _initialised(node, claim):
         # A node that joined and then vanished is not coming back.
         leaving = leaving or (node is None and claim.is_true(INITIALIZED))
-        return _booting(name, node, claim, State.LEAVING if leaving else State.COMING, load)
+        return _booting(name, node, claim, NodeState.LEAVING if leaving else NodeState.COMING, usage)
     assert node is not None
     held = is_held(node)
     taints = tuple(taint for taint in node.spec.taints if not taint.same_as(_CORDON))
@@ -142,13 +149,13 @@ def _host_of(name: str, node: Node | None, claim: NodeClaim | None, load: Load) 
     # A hand-written Node has no conditions, and is taken to be ready.
     broken = node.condition("Ready") is not None and not node.ready
     if leaving:
-        state = State.LEAVING
+        state = NodeState.LEAVING
     elif broken:
-        state = State.CLOSED
+        state = NodeState.CLOSED
     else:
-        state = State.COMING if held and claim else State.OPEN
+        state = NodeState.COMING if held and claim else NodeState.OPEN
     allocatable = node.allocatable or node.capacity
-    return Host(name, node, claim, state, node.labels, taints, allocatable, load)
+    return ExistingNode(name, node, claim, state, node.labels, taints, allocatable, usage)
 
 
 def _initialised(node: Node | None, claim: NodeClaim) -> bool:
@@ -158,12 +165,14 @@ def _initialised(node: Node | None, claim: NodeClaim) -> bool:
     return claim.is_true(INITIALIZED) and not (node.has_taint(UNREGISTERED) or keys.REGISTERED in node.labels)
 
 
-def _booting(name: str, node: Node | None, claim: NodeClaim, state: State, load: Load) -> Host:
+def _booting(
+    name: str, node: Node | None, claim: NodeClaim, state: NodeState, usage: NodeUsage
+) -> ExistingNode:
     """What the node will be once it is up: the claim fills in whatever the node does not show yet."""
     decided = {
-        each.key: each.values[0]
-        for each in claim.spec.requirements
-        if each.operator == "In" and len(each.values) == 1
+        requirement.key: requirement.values[0]
+        for requirement in claim.spec.requirements
+        if requirement.operator == "In" and len(requirement.values) == 1
     }
     promised = {keys.REGISTERED: "true", keys.INITIALIZED: "true"}
     labels = with_aliases({**decided, **claim.labels, **(node.labels if node else {}), **promised})
@@ -177,4 +186,4 @@ def _booting(name: str, node: Node | None, claim: NodeClaim, state: State, load:
         lasting.append(_CORDON)
     taints = tuple(dict.fromkeys((*(claim.spec.taints or ()), *lasting)))
     reported = {resource: amount for resource, amount in (node.allocatable if node else {}).items() if amount}
-    return Host(name, node, claim, state, labels, taints, claim.allocatable | reported, load)
+    return ExistingNode(name, node, claim, state, labels, taints, claim.allocatable | reported, usage)

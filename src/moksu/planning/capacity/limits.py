@@ -1,7 +1,7 @@
 """Whatever can run out: pool and cluster limits, capacity reservations, and declared commitments.
 
-Each is an `Allowance` that every new node draws on. Usage is read from the claims and nodes themselves,
-never from a pool's status, and a claim that has not launched is charged as the largest thing it may become.
+Each is a `Limit` that every new node draws on. Usage is read from the claims and nodes themselves, never from a
+pool's status, and a claim that has not launched is charged as the largest thing it may become.
 """
 
 from collections import defaultdict
@@ -17,8 +17,8 @@ from moksu.api import labels as keys
 from moksu.api.errors import InputError
 from moksu.api.quantity import NODES, Resources, format_amount, largest, parse_resources
 from moksu.planning.caches import CacheKey
-from moksu.planning.capacity.cluster_nodes import Fleet
-from moksu.planning.capacity.existing_node import Host, State
+from moksu.planning.capacity.cluster_nodes import ClusterNodes
+from moksu.planning.capacity.existing_node import ExistingNode, NodeState
 from moksu.planning.capacity.scope import Scope
 from moksu.planning.model.bits import Bits, Levels, indexes, lowest, members, to_array
 from moksu.planning.model.commitments import apply_commitments, commitments_of
@@ -29,17 +29,17 @@ _ROUNDING = 1e-9
 
 
 @dataclass(eq=False)
-class Allowance:
+class Limit:
     rule: str
     resource: str
     limit: float
     used: float
-    """By what exists already."""
+    """What the existing nodes and claims use."""
     usage: NDArray[np.float64]
-    """By row."""
+    """What one node of each offering uses."""
 
     @cached_property
-    def by_row(self) -> list[float]:
+    def by_offering(self) -> list[float]:
         return list(self.usage.tolist())
 
     @cached_property
@@ -47,7 +47,7 @@ class Allowance:
         return float(self.usage.max(initial=0.0))
 
     def within(self, amount: float) -> Bits:
-        """The rows that draw no more than this. Those that draw nothing pass even an overdrawn allowance."""
+        """Returns the offerings that use no more than this. Those that use nothing pass even an overdrawn limit."""
         return self._negated.at_least(-max(amount, 0.0) - _ROUNDING)
 
     def format(self, amount: float) -> str:
@@ -58,43 +58,43 @@ class Allowance:
         return Levels(-self.usage)
 
 
-class Ledger:
-    """What each allowance has left, as a schedule's nodes come, grow and go."""
+class LimitUsage:
+    """Tracks what each limit has left, as a schedule's nodes come, grow and go."""
 
-    def __init__(self, allowances: Iterable[Allowance]) -> None:
-        self.left = {each: each.limit - each.used for each in allowances}
+    def __init__(self, limits: Iterable[Limit]) -> None:
+        self.left = {limit: limit.limit - limit.used for limit in limits}
 
-    def affordable(self, rows: Bits, instead_of: int = -1) -> Bits:
-        for allowance, left in self.left.items():
+    def affordable(self, offerings: Bits, instead_of: int = -1) -> Bits:
+        for cap, left in self.left.items():
             if instead_of >= 0:
-                left += allowance.by_row[instead_of]
-            if left < allowance.peak:
-                rows &= allowance.within(left)
-        return rows
+                left += cap.by_offering[instead_of]
+            if left < cap.peak:
+                offerings &= cap.within(left)
+        return offerings
 
-    def charge_most(self, rows: Bits, sign: int = 1) -> None:
-        """A claim costs each allowance the most that any of its rows could."""
-        if self.left and rows:
-            listed = indexes(rows)
-            for allowance in self.left:
-                self.left[allowance] -= sign * float(allowance.usage[listed].max())
+    def charge_most(self, offerings: Bits, sign: int = 1) -> None:
+        """A claim is charged the most that any of its offerings could use of each limit."""
+        if self.left and offerings:
+            listed = indexes(offerings)
+            for cap in self.left:
+                self.left[cap] -= sign * float(cap.usage[listed].max())
 
-    def move(self, old_row: int, new_row: int) -> None:
+    def move(self, old_offering: int, new_offering: int) -> None:
         """Either may be -1, for no node."""
-        if old_row != new_row:
-            for allowance in self.left:
-                usage = allowance.by_row
-                self.left[allowance] += (usage[old_row] if old_row >= 0 else 0) - (
-                    usage[new_row] if new_row >= 0 else 0
+        if old_offering != new_offering:
+            for cap in self.left:
+                usage = cap.by_offering
+                self.left[cap] += (usage[old_offering] if old_offering >= 0 else 0) - (
+                    usage[new_offering] if new_offering >= 0 else 0
                 )
 
 
 @dataclass(frozen=True, slots=True)
-class Holding:
+class CountedNode:
     """What one of the pools' nodes counts for."""
 
     index: int
-    host: Host
+    existing: ExistingNode
     pool: str
     capacity: Resources
     price: float
@@ -102,78 +102,84 @@ class Holding:
 
     @property
     def leaving(self) -> bool:
-        return self.host.state is State.LEAVING
+        return self.existing.state is NodeState.LEAVING
 
 
-def allowances_of(scope: Scope) -> list[Allowance]:
-    book = _Book(scope)
-    return [*book.pool_limits(), *book.cluster_limits(), *book.reservations(), *book.commitments()]
+def limits_of(scope: Scope) -> list[Limit]:
+    reader = _LimitReader(scope)
+    return [*reader.pool_limits(), *reader.cluster_limits(), *reader.reservations(), *reader.commitments()]
 
 
 _Size = tuple[Resources, float, Mapping[str, str]]
 
-_COUNTED: CacheKey[WeakKeyDictionary[Fleet, list[Holding]]] = CacheKey(WeakKeyDictionary)
-_SIZES: CacheKey[WeakKeyDictionary[Host, tuple[object, _Size]]] = CacheKey(WeakKeyDictionary)
-"""Each with the instance types that it was read from. Successive snapshots share their unchanged hosts."""
+_COUNTED: CacheKey[WeakKeyDictionary[ClusterNodes, list[CountedNode]]] = CacheKey(WeakKeyDictionary)
+_SIZES: CacheKey[WeakKeyDictionary[ExistingNode, tuple[object, _Size]]] = CacheKey(WeakKeyDictionary)
+"""A size is kept with the instance types that it was read from. Successive snapshots share their unchanged nodes."""
 
 
-def holdings_of(scope: Scope) -> list[Holding]:
+def counted_nodes_of(scope: Scope) -> list[CountedNode]:
     known = scope.snapshot.caches[_COUNTED]
-    if scope.fleet not in known:
-        known[scope.fleet] = [
-            Holding(index, host, host.labels.get(keys.NODE_POOL, ""), *_size_of(scope, index, host))
-            for index, host in enumerate(scope.fleet.hosts)
-            if host.claim or keys.NODE_POOL in host.labels
+    if scope.cluster not in known:
+        known[scope.cluster] = [
+            CountedNode(
+                index, existing, existing.labels.get(keys.NODE_POOL, ""), *_size_of(scope, index, existing)
+            )
+            for index, existing in enumerate(scope.cluster.nodes)
+            if existing.claim or keys.NODE_POOL in existing.labels
         ]
-    return known[scope.fleet]
+    return known[scope.cluster]
 
 
-def _size_of(scope: Scope, index: int, host: Host) -> _Size:
-    offerings, snapshot = scope.offerings, scope.snapshot
+def _size_of(scope: Scope, index: int, existing: ExistingNode) -> _Size:
+    table, snapshot = scope.table, scope.snapshot
     if options := scope.options.get(index):
-        types = {offerings.rows[row].instance_type: None for row in members(options)}
-        dearest = float(offerings.prices[indexes(options)].max())
+        types = {table.offerings[offering].instance_type: None for offering in members(options)}
+        dearest = float(table.prices[indexes(options)].max())
         return (
-            largest(each.capacity for each in types),
+            largest(instance_type.capacity for instance_type in types),
             dearest,
-            offerings.rows[lowest(options)].choice.labels,
+            table.offerings[lowest(options)].choice.labels,
         )
-    types_now = snapshot.instance_types.get(host.labels.get(keys.NODE_POOL, ""))
-    known = snapshot.caches[_SIZES].get(host)
+    types_now = snapshot.instance_types.get(existing.labels.get(keys.NODE_POOL, ""))
+    known = snapshot.caches[_SIZES].get(existing)
     if known is None or known[0] is not types_now:
-        known = snapshot.caches[_SIZES][host] = (types_now, _launched_size(snapshot, host))
+        known = snapshot.caches[_SIZES][existing] = (types_now, _launched_size(snapshot, existing))
     return known[1]
 
 
-def _launched_size(snapshot: Snapshot, host: Host) -> _Size:
-    described = [each for each in (host.claim, host.node) if each]
+def _launched_size(snapshot: Snapshot, existing: ExistingNode) -> _Size:
+    described = [obj for obj in (existing.claim, existing.node) if obj]
     listed = next(filter(None, map(snapshot.instance_type_of, described)), None)
     # A node reports a little less memory than its type is listed with, and its GPUs only once they register.
-    capacity = largest([*(each.capacity for each in described), listed.capacity if listed else {}])
-    price = next((each for each in map(snapshot.price_of, described) if each is not None), None)
+    capacity = largest([*(obj.capacity for obj in described), listed.capacity if listed else {}])
+    price = next((known for known in map(snapshot.price_of, described) if known is not None), None)
     if price is None and listed:
-        price = max((each.price for each in listed.offerings), default=0.0)
-    return capacity or (host.claim.requests if host.claim else host.allocatable), price or 0.0, host.labels
+        price = max((offering.price for offering in listed.offerings), default=0.0)
+    return (
+        capacity or (existing.claim.requests if existing.claim else existing.allocatable),
+        price or 0.0,
+        existing.labels,
+    )
 
 
-class _Book:
+class _LimitReader:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        self._offerings = scope.offerings
+        self._table = scope.table
 
     @cached_property
-    def _holdings(self) -> list[Holding]:
-        return holdings_of(self._scope)
+    def _counted(self) -> list[CountedNode]:
+        return counted_nodes_of(self._scope)
 
     @cached_property
-    def _staying_by_pool(self) -> dict[str, list[Holding]]:
+    def _staying_by_pool(self) -> dict[str, list[CountedNode]]:
         by_pool = defaultdict(list)
-        for holding in self._holdings:
-            if not holding.leaving:
-                by_pool[holding.pool].append(holding)
+        for counted_node in self._counted:
+            if not counted_node.leaving:
+                by_pool[counted_node.pool].append(counted_node)
         return by_pool
 
-    def pool_limits(self) -> Iterator[Allowance]:
+    def pool_limits(self) -> Iterator[Limit]:
         """As in Karpenter, a node that is being deleted makes way for its successor, except in a static pool."""
         for name, pool in sorted(self._scope.snapshot.pools.items()):
             try:
@@ -184,45 +190,47 @@ class _Book:
                 continue
             counted = self._staying_by_pool[name]
             if pool.is_static:
-                counted = [each for each in self._holdings if each.pool == name]
+                counted = [counted for counted in self._counted if counted.pool == name]
             for resource, limit in sorted(limits.items()):
-                used = sum(amount_of(each.capacity, resource) for each in counted)
-                usage = self._capacities(resource) * self._flags(self._offerings.of_pool(name))
-                yield Allowance(POOL_LIMIT, resource, limit, used, usage)
+                used = sum(amount_of(counted_node.capacity, resource) for counted_node in counted)
+                usage = self._capacities(resource) * self._flags(self._table.of_pool(name))
+                yield Limit(POOL_LIMIT, resource, limit, used, usage)
 
-    def cluster_limits(self) -> Iterator[Allowance]:
+    def cluster_limits(self) -> Iterator[Limit]:
         """A node counts for as long as it exists, since it is billed that long."""
         planning = self._scope.settings.planning
         for resource, limit in planning.cluster_limits:
-            used = sum(amount_of(each.capacity, resource) for each in self._holdings)
-            yield Allowance(CLUSTER_LIMIT, resource, limit, used, self._capacities(resource))
+            used = sum(amount_of(counted.capacity, resource) for counted in self._counted)
+            yield Limit(CLUSTER_LIMIT, resource, limit, used, self._capacities(resource))
         if planning.max_hourly_cost is not None:
-            spent = sum(each.price for each in self._holdings)
-            yield Allowance(CLUSTER_LIMIT, DOLLARS, planning.max_hourly_cost, spent, self._offerings.prices)
+            spent = sum(counted.price for counted in self._counted)
+            yield Limit(CLUSTER_LIMIT, DOLLARS, planning.max_hourly_cost, spent, self._table.prices)
 
-    def reservations(self) -> Iterator[Allowance]:
+    def reservations(self) -> Iterator[Limit]:
         """The cloud's count leaves out launched nodes already."""
-        for name, (rows, remaining) in self._offerings.reservations.items():
-            awaited = sum(1 for options in self._scope.options.values() if options & rows)
-            yield Allowance(RESERVATION, name, remaining, awaited, self._flags(rows))
+        for name, (offerings, remaining) in self._table.reservations.items():
+            awaited = sum(1 for options in self._scope.options.values() if options & offerings)
+            yield Limit(RESERVATION, name, remaining, awaited, self._flags(offerings))
 
-    def commitments(self) -> Iterator[Allowance]:
+    def commitments(self) -> Iterator[Limit]:
         commitments = commitments_of(self._scope.settings.planning)
         if not commitments:
             return
-        staying = (each for each in self._holdings if self._scope.present >> each.index & 1)
-        _, left = apply_commitments(commitments, ((each.labels, each.price) for each in staying))
-        for commitment, rows in self._offerings.by_commitment.items():
+        staying = (counted for counted in self._counted if self._scope.present >> counted.index & 1)
+        _, left = apply_commitments(commitments, ((counted.labels, counted.price) for counted in staying))
+        for commitment, offerings in self._table.by_commitment.items():
             if commitment is not None:
-                usage = self._flags(rows) * (1.0 if commitment.instance_type else self._offerings.prices)
-                yield Allowance(COMMITMENT, "", left[commitment], 0, usage)
+                usage = self._flags(offerings) * (1.0 if commitment.instance_type else self._table.prices)
+                yield Limit(COMMITMENT, "", left[commitment], 0, usage)
 
-    def _flags(self, rows: Bits) -> NDArray[np.float64]:
-        return to_array(rows, self._offerings.size).astype(np.float64)
+    def _flags(self, offerings: Bits) -> NDArray[np.float64]:
+        return to_array(offerings, self._table.size).astype(np.float64)
 
     def _capacities(self, resource: str) -> NDArray[np.float64]:
         def compute() -> NDArray[np.float64]:
-            amounts = [amount_of(row.instance_type.capacity, resource) for row in self._offerings.rows]
+            amounts = [
+                amount_of(offering.instance_type.capacity, resource) for offering in self._table.offerings
+            ]
             return np.array(amounts, dtype=np.float64)
 
-        return self._offerings.arrays.get(("capacity", resource), compute)
+        return self._table.arrays.get(("capacity", resource), compute)

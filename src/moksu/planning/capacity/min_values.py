@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from moksu.api import labels as keys
-from moksu.planning.capacity.offerings import Offerings
+from moksu.planning.capacity.offerings import OfferingTable
 from moksu.planning.capacity.scope import Scope
 from moksu.planning.model.bits import Bits, lowest
 
@@ -18,70 +18,72 @@ SPOT_TYPES = 15
 @dataclass(frozen=True, eq=False)
 class Minimum:
     pool: str
-    rows: Bits
-    """A node planned on one of these rows needs `count` values of `key` among them."""
+    offerings: Bits
+    """A node planned on one of these offerings needs `count` values of `key` among them."""
     key: str
     count: int
     strict: bool
     """Whether a pod that cannot meet it is refused."""
 
-    def first_values(self, offerings: Offerings, rows: Bits) -> list[int]:
-        """The cheapest row of each different value, up to `count` of them."""
-        column, domains = offerings.column(self.key), offerings.domains(self.key)
-        rows &= self.rows & ~domains.get(None, 0)
+    def first_values(self, table: OfferingTable, offerings: Bits) -> list[int]:
+        """The cheapest offering of each different value, up to `count` of them."""
+        column, domains = table.column(self.key), table.domains(self.key)
+        offerings &= self.offerings & ~domains.get(None, 0)
         found: list[int] = []
-        while rows and len(found) < self.count:
-            found.append(lowest(rows))
-            rows &= ~domains[column[found[-1]]]
+        while offerings and len(found) < self.count:
+            found.append(lowest(offerings))
+            offerings &= ~domains[column[found[-1]]]
         return found
 
-    def is_met(self, offerings: Offerings, rows: Bits) -> bool:
-        return len(self.first_values(offerings, rows)) >= self.count
+    def is_met(self, table: OfferingTable, offerings: Bits) -> bool:
+        return len(self.first_values(table, offerings)) >= self.count
 
 
 def stated_minimums(scope: Scope) -> list[Minimum]:
-    offerings = scope.offerings
+    table = scope.table
     strict = scope.settings.planning.min_values_policy == "Strict"
     return [
-        Minimum(name, offerings.of_pool(name), each.key, each.min_values, strict)
-        for name, pool in offerings.pools.items()
-        for each in pool.requirements
-        if each.min_values
+        Minimum(name, table.of_pool(name), requirement.key, requirement.min_values, strict)
+        for name, pool in table.pools.items()
+        for requirement in pool.requirements
+        if requirement.min_values
     ]
 
 
 def minimums_of(scope: Scope) -> list[Minimum]:
-    """Those that a node must keep as it fills.
+    """Returns the minimums that a node must keep as it fills.
 
-    One on zones or capacity types is only checked for a pod alone, since a spread has to pin its node to one.
+    A minimum on zones or capacity types is checked only for a pod alone, since a spread pins its node to one.
     """
-    offerings = scope.offerings
+    table = scope.table
     minimums = [
-        each for each in stated_minimums(scope) if each.key not in offerings.pools[each.pool].offering_keys
+        minimum
+        for minimum in stated_minimums(scope)
+        if minimum.key not in table.pools[minimum.pool].offering_keys
     ]
-    for name in offerings.pools:
-        rows = offerings.of_pool(name)
+    for name in table.pools:
+        offerings = table.of_pool(name)
         spot = Minimum(
             name,
-            rows & offerings.having(keys.CAPACITY_TYPE, keys.SPOT),
+            offerings & table.having(keys.CAPACITY_TYPE, keys.SPOT),
             keys.INSTANCE_TYPE,
             SPOT_TYPES,
             False,
         )
-        if spot.is_met(offerings, spot.rows):
+        if spot.is_met(table, spot.offerings):
             minimums.append(spot)
     return minimums
 
 
 def attainable(
-    minimums: Sequence[Minimum], offerings: Offerings, rows: Bits
+    minimums: Sequence[Minimum], table: OfferingTable, offerings: Bits
 ) -> tuple[Bits, tuple[Minimum, ...]]:
-    """For a node's first pod: the rows that no strict minimum rules out, and the minimums to keep from then on."""
+    """Returns the offerings that no strict minimum rules out for a node's first pod, and the minimums to keep."""
     kept = []
     for minimum in minimums:
-        if rows & minimum.rows:
-            if minimum.is_met(offerings, rows):
+        if offerings & minimum.offerings:
+            if minimum.is_met(table, offerings):
                 kept.append(minimum)
             elif minimum.strict:
-                rows &= ~minimum.rows
-    return rows, tuple(kept)
+                offerings &= ~minimum.offerings
+    return offerings, tuple(kept)

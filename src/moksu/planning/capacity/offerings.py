@@ -1,7 +1,7 @@
-"""Everything that the pools could launch, one row for each pool, type, zone and capacity type.
+"""Everything that the pools could launch: one offering for each pool, type, zone and capacity type.
 
-Rows are sorted by cost, so the lowest bit of any set of rows is its cheapest. Unavailable offerings
-have rows too, because a NodeClaim must be right even if one of them comes back.
+The table is sorted by cost, so the lowest bit of any set of offerings is its cheapest. It lists unavailable
+offerings too, because a NodeClaim must be right even if one of them comes back.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ from moksu.catalog.types import Choice, InstanceType, Offering
 from moksu.planning.caches import CacheKey, Memo, RecentMemo
 from moksu.planning.model.bits import Bits, from_flags
 from moksu.planning.model.commitments import COMMITTED_SHARE, Commitment, commitments_of
-from moksu.planning.model.label_index import NAME_FIELD, UNNAMED, Sites
+from moksu.planning.model.label_index import NAME_FIELD, UNNAMED, LabelIndex
 from moksu.planning.model.node_labels import canonical_key
 from moksu.planning.model.pool_rules import Asked, PoolRules, pool_rules
 from moksu.planning.snapshot import Snapshot
@@ -29,16 +29,16 @@ _LAUNCH_ORDER = {capacity_type: rank for rank, capacity_type in enumerate(keys.C
 
 
 @dataclass(slots=True, eq=False)
-class Row:
+class PoolOffering:
     pool: PoolRules
     instance_type: InstanceType
     offering: Offering
     custom: Mapping[str, str]
     """The values of the labels that the pool leaves open."""
     labels: Mapping[str, str]
-    """Those that do not come from the instance type. Rows share them."""
+    """The labels that do not come from the instance type. Offerings share one mapping."""
     cost: float
-    """What choosing the row adds to the bill: its price, unless that is already paid for."""
+    """What choosing the offering adds to the bill: its price, unless that is already paid for."""
     commitment: Commitment | None = None
 
     @property
@@ -46,85 +46,97 @@ class Row:
         return Choice(self.instance_type, self.offering)
 
 
-class Offerings(Sites):
+class OfferingTable(LabelIndex):
     def __init__(self, pools: Sequence[PoolRules], asked: Asked, commitments: Sequence[Commitment]) -> None:
-        rows = [row for pool in pools for row in _rows_of(pool, asked)]
-        rows += [
-            _committed(row, each) for each in commitments for row in rows if each.covers(row.choice.labels)
+        offerings = [offering for pool in pools for offering in _offerings_of(pool, asked)]
+        offerings += [
+            _committed(offering, commitment)
+            for commitment in commitments
+            for offering in offerings
+            if commitment.covers(offering.choice.labels)
         ]
-        rows.sort(key=_preference)
-        super().__init__(len(rows))
+        offerings.sort(key=_preference)
+        super().__init__(len(offerings))
         self.pools = {pool.name: pool for pool in pools}
-        self.rows = rows
-        self.cost: NDArray[np.float64] = np.array([row.cost for row in rows], dtype=np.float64)
+        self.offerings = offerings
+        self.cost: NDArray[np.float64] = np.array([offering.cost for offering in offerings], dtype=np.float64)
         self._choices: dict[int, Choice] = {}
         self.arrays: Memo[NDArray[np.float64]] = Memo(64)
-        self.available = from_flags(row.offering.available and row.offering.remaining != 0 for row in rows)
+        self.available = from_flags(
+            offering.offering.available and offering.offering.remaining != 0 for offering in offerings
+        )
 
     def of_pool(self, name: str) -> Bits:
         return self.having(keys.NODE_POOL, name)
 
     @cached_property
     def by_commitment(self) -> dict[Commitment | None, Bits]:
-        present = dict.fromkeys(row.commitment for row in self.rows)
-        return {each: from_flags(row.commitment is each for row in self.rows) for each in present}
+        present = dict.fromkeys(offering.commitment for offering in self.offerings)
+        return {
+            commitment: from_flags(offering.commitment is commitment for offering in self.offerings)
+            for commitment in present
+        }
 
     @cached_property
     def reservations(self) -> dict[str, tuple[Bits, int]]:
-        """The rows of each reservation, which pools may share, and how many more it can launch."""
+        """The offerings of each reservation, which pools may share, and how many more it can launch."""
         found: dict[str, tuple[Bits, int]] = {}
-        for index, row in enumerate(self.rows):
-            if (remaining := row.offering.remaining) is not None:
-                place = f"{row.instance_type.name} {row.offering.zone} {row.offering.capacity_type}"
-                name = row.offering.labels.get(keys.RESERVATION_ID, place)
-                rows, fewest = found.get(name, (0, remaining))
-                found[name] = (rows | 1 << index, min(fewest, remaining))
+        for index, offering in enumerate(self.offerings):
+            if (remaining := offering.offering.remaining) is not None:
+                place = f"{offering.instance_type.name} {offering.offering.zone} {offering.offering.capacity_type}"
+                name = offering.offering.labels.get(keys.RESERVATION_ID, place)
+                offerings, fewest = found.get(name, (0, remaining))
+                found[name] = (offerings | 1 << index, min(fewest, remaining))
         return found
 
     @cached_property
     def type_numbers(self) -> NDArray[np.intp]:
-        """By row. Rows of one instance type share a number."""
+        """Numbers each offering's instance type."""
         numbers: dict[InstanceType, int] = {}
-        return np.array([numbers.setdefault(row.instance_type, len(numbers)) for row in self.rows], np.intp)
+        return np.array(
+            [numbers.setdefault(offering.instance_type, len(numbers)) for offering in self.offerings], np.intp
+        )
 
-    def choice(self, row: int) -> Choice:
-        """One object for every claim that lists it."""
-        if row not in self._choices:
-            self._choices[row] = self.rows[row].choice
-        return self._choices[row]
+    def choice(self, offering: int) -> Choice:
+        """Every claim that lists an offering shares one object for it."""
+        if offering not in self._choices:
+            self._choices[offering] = self.offerings[offering].choice
+        return self._choices[offering]
 
     @cached_property
     def prices(self) -> NDArray[np.float64]:
-        return np.array([row.offering.price for row in self.rows], dtype=np.float64)
+        return np.array([offering.offering.price for offering in self.offerings], dtype=np.float64)
 
     def _read_label(self, key: str) -> Sequence[str | None]:
         if key in (keys.HOSTNAME, NAME_FIELD):
             return [UNNAMED] * self.size
         key = canonical_key(key)
         if key == keys.INSTANCE_TYPE:
-            return [row.instance_type.name for row in self.rows]
+            return [offering.instance_type.name for offering in self.offerings]
         default = "linux" if key == keys.OS else None
         return [
-            row.labels[key] if key in row.labels else row.instance_type.labels.get(key, default)
-            for row in self.rows
+            offering.labels[key]
+            if key in offering.labels
+            else offering.instance_type.labels.get(key, default)
+            for offering in self.offerings
         ]
 
     def _read_taints(self) -> Iterable[tuple[tuple[Taint, ...], Bits]]:
         return [(pool.taints, self.of_pool(name)) for name, pool in self.pools.items()]
 
 
-_TABLES = CacheKey(lambda: Memo[Offerings](4))
+_TABLES = CacheKey(lambda: Memo[OfferingTable](4))
 
 
-def offerings_of(snapshot: Snapshot, settings: Settings, asked: Asked) -> Offerings:
-    """`asked` holds the labels that pods mention, which decides how many variants a pool's rows need."""
+def offering_table(snapshot: Snapshot, settings: Settings, asked: Asked) -> OfferingTable:
+    """`asked` holds the labels that pods mention, which decides how many variants a pool's offerings need."""
     pools = [rules_of_pool(pool, snapshot) for _, pool in sorted(snapshot.pools.items())]
     open_keys = sorted({key for pool in pools for key in pool.open_labels if key in asked})
     relevant = {key: asked[key] for key in open_keys}
     commitments = commitments_of(settings.planning)
     key = (tuple(map(id, pools)), tuple(relevant.items()), commitments)
     return snapshot.caches[_TABLES].get(
-        key, lambda: Offerings(pools, relevant, commitments), keep_alive=pools
+        key, lambda: OfferingTable(pools, relevant, commitments), keep_alive=pools
     )
 
 
@@ -138,7 +150,7 @@ def rules_of_pool(pool: NodePool, snapshot: Snapshot) -> PoolRules:
     return snapshot.caches[_POOL_RULES].get(pool.name, key, lambda: pool_rules(pool, types), keep_alive=types)
 
 
-def _rows_of(pool: PoolRules, asked: Asked) -> Iterable[Row]:
+def _offerings_of(pool: PoolRules, asked: Asked) -> Iterable[PoolOffering]:
     for custom in pool.variants(asked):
         shared: dict[object, Mapping[str, str]] = {}
         for instance_type, offering in pool.allowed:
@@ -146,23 +158,31 @@ def _rows_of(pool: PoolRules, asked: Asked) -> Iterable[Row]:
             if place not in shared:
                 own = {keys.ZONE: offering.zone, keys.CAPACITY_TYPE: offering.capacity_type}
                 shared[place] = {**pool.labels, **custom, **offering.labels, **own}
-            yield Row(pool, instance_type, offering, custom, shared[place], offering.price)
+            yield PoolOffering(pool, instance_type, offering, custom, shared[place], offering.price)
 
 
-def _committed(row: Row, commitment: Commitment) -> Row:
-    cost = row.cost * COMMITTED_SHARE * commitment.breadth
-    return Row(row.pool, row.instance_type, row.offering, row.custom, row.labels, cost, commitment)
+def _committed(offering: PoolOffering, commitment: Commitment) -> PoolOffering:
+    cost = offering.cost * COMMITTED_SHARE * commitment.breadth
+    return PoolOffering(
+        offering.pool,
+        offering.instance_type,
+        offering.offering,
+        offering.custom,
+        offering.labels,
+        cost,
+        commitment,
+    )
 
 
-def _preference(row: Row) -> tuple[float, int, int, int, str, str]:
+def _preference(offering: PoolOffering) -> tuple[float, int, int, int, str, str]:
     """At one price: the capacity type that a launch tries first, then the roomier type."""
-    room = row.instance_type.allocatable
-    rank = _LAUNCH_ORDER.get(row.offering.capacity_type, len(_LAUNCH_ORDER))
+    room = offering.instance_type.allocatable
+    rank = _LAUNCH_ORDER.get(offering.offering.capacity_type, len(_LAUNCH_ORDER))
     return (
-        row.cost,
+        offering.cost,
         rank,
         -room.get("cpu", 0),
         -room.get("memory", 0),
-        row.instance_type.name,
-        row.offering.zone,
+        offering.instance_type.name,
+        offering.offering.zone,
     )

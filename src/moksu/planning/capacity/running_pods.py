@@ -1,20 +1,20 @@
-"""Finding the running pods that a rule selects, and their hosts."""
+"""Finding the running pods that a rule selects, and their nodes."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from moksu.planning.capacity.existing_node import Host
+from moksu.planning.capacity.existing_node import ExistingNode
 from moksu.planning.model.pod_index import PodIndex, PodQuery
 
-# Indexing every pod costs about as much as this many passes over the hosts.
+# Indexing every pod costs about as much as this many passes over the nodes.
 _SCANS = 32
-_MOST_HOSTS_SHARE = 0.1
+_MOST_NODES_SHARE = 0.1
 
 
 @dataclass(slots=True)
-class Residents:
-    """Running pods with the same labels, as the index of each one's host."""
+class RunningPods:
+    """Running pods with the same labels, as the index of each one's node."""
 
     namespace: str
     labels: Mapping[str, str]
@@ -22,38 +22,38 @@ class Residents:
     terminating: list[int] = field(default_factory=list)
 
 
-class ResidentIndex:
-    """A plan for a few workloads in a large cluster looks only at the hosts that have their labels."""
+class RunningPodIndex:
+    """A plan for a few workloads in a large cluster looks only at the nodes that have their labels."""
 
-    def __init__(self, hosts: Sequence[Host]) -> None:
-        self._hosts = hosts
+    def __init__(self, nodes: Sequence[ExistingNode]) -> None:
+        self._nodes = nodes
         self._scans_left = _SCANS
 
-    def select(self, query: PodQuery) -> list[Residents]:
-        wanted = [each.values for each in query.requirements if each.operator == "In"]
+    def select(self, query: PodQuery) -> list[RunningPods]:
+        wanted = [requirement.values for requirement in query.requirements if requirement.operator == "In"]
         if not wanted or self._scans_left <= 0:
             return self._everyone.select(query)
         self._scans_left -= 1
-        hosts = list(enumerate(self._hosts))
+        nodes = list(enumerate(self._nodes))
         for values in wanted:
-            hosts = [each for each in hosts if not each[1].load.label_values.isdisjoint(values)]
-        if len(hosts) > _MOST_HOSTS_SHARE * len(self._hosts):
+            nodes = [entry for entry in nodes if not entry[1].usage.label_values.isdisjoint(values)]
+        if len(nodes) > _MOST_NODES_SHARE * len(self._nodes):
             return self._everyone.select(query)
-        return [group for group in _grouped(hosts) if query.matches(group)]
+        return [group for group in _grouped(nodes) if query.matches(group)]
 
     @cached_property
-    def _everyone(self) -> PodIndex[Residents]:
+    def _everyone(self) -> PodIndex[RunningPods]:
         self._scans_left = 0
-        return PodIndex(_grouped(enumerate(self._hosts)))
+        return PodIndex(_grouped(enumerate(self._nodes)))
 
 
-def _grouped(hosts: Iterable[tuple[int, Host]]) -> Iterable[Residents]:
-    groups: dict[tuple[str, int], Residents] = {}
-    for index, host in hosts:
-        for pod in host.load.pods:
+def _grouped(nodes: Iterable[tuple[int, ExistingNode]]) -> Iterable[RunningPods]:
+    groups: dict[tuple[str, int], RunningPods] = {}
+    for index, existing in nodes:
+        for pod in existing.usage.pods:
             meta = pod.metadata
             group = groups.get((meta.namespace, id(meta.labels)))
             if group is None:
-                group = groups[meta.namespace, id(meta.labels)] = Residents(meta.namespace, meta.labels)
+                group = groups[meta.namespace, id(meta.labels)] = RunningPods(meta.namespace, meta.labels)
             (group.active if meta.deletion_timestamp is None else group.terminating).append(index)
     return groups.values()

@@ -1,4 +1,4 @@
-"""What one planning pass works on: the existing hosts that count, and the offerings that could be launched."""
+"""What one planning pass works on: the existing nodes that count, and the offerings that could be launched."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,9 +7,9 @@ from moksu.api import labels as keys
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.podspec import PodSpec
 from moksu.api.settings import Settings
-from moksu.planning.capacity.cluster_nodes import fleet_of
-from moksu.planning.capacity.existing_node import State
-from moksu.planning.capacity.offerings import Offerings, offerings_of
+from moksu.planning.capacity.cluster_nodes import cluster_nodes
+from moksu.planning.capacity.existing_node import NodeState
+from moksu.planning.capacity.offerings import OfferingTable, offering_table
 from moksu.planning.capacity.room import room_of
 from moksu.planning.model.bits import Bits, members, union
 from moksu.planning.model.pool_rules import Asked
@@ -17,7 +17,7 @@ from moksu.planning.model.selectors import affinity_terms, mentioned
 from moksu.planning.snapshot import Snapshot
 
 Domains = dict[str | None, tuple[Bits, Bits]]
-"""For each value of a label, the rows and the hosts that have it."""
+"""For each value of a label, the offerings and the nodes that have it."""
 
 
 class Scope:
@@ -31,59 +31,61 @@ class Scope:
         present: Bits | None = None,
         closed: Bits = 0,
     ) -> None:
-        """`specs` are those of the pods to place. `present` defaults to the hosts that are not leaving.
+        """`specs` are those of the pods to place. `present` defaults to the nodes that are not leaving.
 
-        The pods on a `closed` host count, but it is given no more.
+        The pods on a `closed` node count, but it is given no more.
         """
         self.snapshot = snapshot
         self.settings = settings
-        self.fleet = fleet = fleet_of(snapshot)
-        self.present = fleet.all & ~fleet.in_state[State.LEAVING] if present is None else present
-        self.usable = self.present & (fleet.in_state[State.OPEN] | fleet.in_state[State.COMING]) & ~closed
-        stalled = sum(1 << index for index in fleet.awaited if fleet.hosts[index].is_stalled(now))
-        self.reserved = fleet.replacements | stalled
-        """The hosts that take only the pods that they were bought for."""
-        repelled_by = {each.term.topology_key for each in fleet.repellers}
-        asked = _asked([*specs, *(daemon.spec for daemon in fleet.daemons)], repelled_by)
-        self.offerings = offerings = offerings_of(snapshot, settings, asked)
-        self.room = room_of(offerings, fleet)
+        self.cluster = cluster = cluster_nodes(snapshot)
+        self.present = cluster.all & ~cluster.in_state[NodeState.LEAVING] if present is None else present
+        self.usable = (
+            self.present & (cluster.in_state[NodeState.OPEN] | cluster.in_state[NodeState.COMING]) & ~closed
+        )
+        stalled = sum(1 << index for index in cluster.awaited if cluster.nodes[index].is_stalled(now))
+        self.reserved = cluster.replacements | stalled
+        """The nodes that take only the pods that they were bought for."""
+        anti_affinity_keys = {owners.term.topology_key for owners in cluster.anti_affinity_owners}
+        asked = _asked([*specs, *(daemon.spec for daemon in cluster.daemons)], anti_affinity_keys)
+        self.table = table = offering_table(snapshot, settings, asked)
+        self.room = room_of(table, cluster)
         self.tiers = self._tiers()
-        """The rows of the pools that launch for pods, by descending weight."""
-        self.obtainable = offerings.available & self.room.for_daemons
+        """The offerings of the pools that launch for pods, by descending weight."""
+        self.obtainable = table.available & self.room.for_daemons
         if not settings.gates.reserved_capacity:
-            self.obtainable &= ~offerings.having(keys.CAPACITY_TYPE, keys.RESERVED)
+            self.obtainable &= ~table.having(keys.CAPACITY_TYPE, keys.RESERVED)
         self.launchable = self.obtainable & union(self.tiers)
         self.options = {
-            index: rows
-            for index in members(fleet.in_state[State.COMING])
-            if (host := fleet.hosts[index]).unlaunched
-            and host.claim
-            and (rows := _options(offerings, host.claim))
+            index: offerings
+            for index in members(cluster.in_state[NodeState.COMING])
+            if (existing := cluster.nodes[index]).unlaunched
+            and existing.claim
+            and (offerings := _options(table, existing.claim))
         }
-        """For each claim that has not launched, the rows that it may become."""
+        """For each claim that has not launched, the offerings that it may become."""
         self._domains: dict[str, Domains] = {}
         self._within: dict[Bits, Bits] = {}
         self.undecided = sum(1 << index for index in self.options)
 
-    def hosts_like(self, rows: Bits, hosts: Bits) -> Bits:
-        """Corrects `hosts`, found by label, for claims whose labels are still open: all their options must do."""
+    def nodes_like(self, offerings: Bits, nodes: Bits) -> Bits:
+        """Corrects `nodes`, found by label, for claims whose labels are still open: all their options must do."""
         if not self.options:
-            return hosts
-        if rows not in self._within:
-            self._within[rows] = sum(
-                1 << index for index, options in self.options.items() if not options & ~rows
+            return nodes
+        if offerings not in self._within:
+            self._within[offerings] = sum(
+                1 << index for index, options in self.options.items() if not options & ~offerings
             )
-        return hosts & ~self.undecided | self._within[rows]
+        return nodes & ~self.undecided | self._within[offerings]
 
     def domains(self, key: str) -> Domains:
         if key not in self._domains:
-            rows, hosts = self.offerings.domains(key), self.fleet.domains(key)
+            offerings, nodes = self.table.domains(key), self.cluster.domains(key)
             self._domains[key] = {
-                value: (rows.get(value, 0), hosts.get(value, 0)) for value in {**rows, **hosts}
+                value: (offerings.get(value, 0), nodes.get(value, 0)) for value in {**offerings, **nodes}
             }
         return self._domains[key]
 
-    def why_idle(self, pool_name: str) -> str:
+    def pool_refusal(self, pool_name: str) -> str:
         """Why a pool launches nothing for pods; empty if it does."""
         pool = self.snapshot.pools[pool_name]
         if pool.deleting:
@@ -95,8 +97,8 @@ class Scope:
     def _tiers(self) -> list[Bits]:
         by_weight: dict[int, Bits] = defaultdict(int)
         for name, pool in self.snapshot.pools.items():
-            if not self.why_idle(name):
-                by_weight[pool.spec.weight or 0] |= self.offerings.of_pool(name)
+            if not self.pool_refusal(name):
+                by_weight[pool.spec.weight or 0] |= self.table.of_pool(name)
         return [by_weight[weight] for weight in sorted(by_weight, reverse=True)]
 
 
@@ -112,14 +114,14 @@ def _asked(specs: Iterable[PodSpec], topology_keys: set[str]) -> Asked:
     return {key: tuple(sorted(values)) for key, values in asked.items()}
 
 
-def _options(offerings: Offerings, claim: NodeClaim) -> Bits:
-    pool = offerings.pools.get(claim.pool_name)
+def _options(table: OfferingTable, claim: NodeClaim) -> Bits:
+    pool = table.pools.get(claim.pool_name)
     if pool is None:
         return 0
-    rows = offerings.of_pool(pool.name)
+    offerings = table.of_pool(pool.name)
     for requirement in claim.spec.requirements:
-        narrowed = rows & offerings.matching([requirement])
-        # An open label that no pod mentions has rows for one of its values only.
+        narrowed = offerings & table.matching([requirement])
+        # An open label that no pod mentions has offerings for one of its values only.
         if narrowed or requirement.key not in pool.open_labels:
-            rows = narrowed
-    return rows
+            offerings = narrowed
+    return offerings

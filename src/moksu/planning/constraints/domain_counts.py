@@ -1,7 +1,7 @@
 """Counts of pods by topology domain, and the shape of a rule that reads them.
 
-A pod on a node that is only planned can be counted once the node's domain is certain. So placing a
-counted pod narrows the node to one `cell`: the rows that the tally cannot tell apart.
+A pod on a new node can be counted once the node's domain is certain. So placing a counted pod narrows the node
+to one `cell`: the offerings that the counts cannot tell apart.
 """
 
 from abc import ABC, abstractmethod
@@ -18,61 +18,63 @@ Domain = str | int | None
 """A label's value, or None for a node without the label. On the hostname key, the node's number in the pass."""
 
 
-class Tally:
-    def __init__(self, scope: Scope, key: str, rows: Bits | None = None, hosts: Bits | None = None) -> None:
-        """Only pods on `rows` and `hosts` count; by default, all do."""
+class DomainCounts:
+    def __init__(
+        self, scope: Scope, key: str, offerings: Bits | None = None, nodes: Bits | None = None
+    ) -> None:
+        """Only pods on `offerings` and `nodes` count; by default, all do."""
         self.scope = scope
         self.key = key
-        self.on_host = key == HOSTNAME
-        self.rows = scope.offerings.all if rows is None else rows
-        self.hosts = scope.present if hosts is None else scope.present & hosts
-        self.counts: dict[Domain, int] = {}
-        """Never holds a zero."""
+        self.on_node = key == HOSTNAME
+        self.offerings = scope.table.all if offerings is None else offerings
+        self.nodes = scope.present if nodes is None else scope.present & nodes
+        self.by_domain: dict[Domain, int] = {}
+        """A domain without pods has no entry."""
         self.version = 0
-        """Changes with `counts`."""
+        """The version rises whenever a count changes."""
         self.members: dict[PodClass, None] = {}
         """The classes whose pods count, in a fixed order."""
         self.readers: dict[PodClass, None] = {}
         """The classes that have a rule on these counts."""
 
-    def count_running(self, host_indexes: Iterable[list[int]]) -> None:
-        """Takes one host index for each running pod."""
+    def count_running(self, node_indexes: Iterable[list[int]]) -> None:
+        """Takes one node index for each running pod."""
         counted = None
-        for indexes in host_indexes:
+        for indexes in node_indexes:
             if counted is None:
-                counted = to_array(self.hosts, self.scope.fleet.size)
+                counted = to_array(self.nodes, self.scope.cluster.size)
             for index in indexes:
                 if counted[index]:
-                    self.add(self.domain_of_host(index), 1)
+                    self.add(self.domain_of_node(index), 1)
 
     def add(self, domain: Domain, count: int) -> None:
         if domain is not None:
             self.version += 1
-            if after := self.counts.get(domain, 0) + count:
-                self.counts[domain] = after
+            if after := self.by_domain.get(domain, 0) + count:
+                self.by_domain[domain] = after
             else:
-                del self.counts[domain]
+                del self.by_domain[domain]
 
-    def domain_of_host(self, index: int) -> Domain:
-        return index if self.on_host else self.scope.fleet.column(self.key)[index]
+    def domain_of_node(self, index: int) -> Domain:
+        return index if self.on_node else self.scope.cluster.column(self.key)[index]
 
-    def domain_of_row(self, row: int) -> str | None:
-        return self.scope.offerings.column(self.key)[row]
+    def domain_of_offering(self, offering: int) -> str | None:
+        return self.scope.table.column(self.key)[offering]
 
-    def cell(self, row: int) -> Bits:
-        offerings = self.scope.offerings
-        alike = self.rows if self.rows >> row & 1 else offerings.all & ~self.rows
-        return alike if self.on_host else alike & offerings.having(self.key, self.domain_of_row(row))
+    def cell(self, offering: int) -> Bits:
+        table = self.scope.table
+        alike = self.offerings if self.offerings >> offering & 1 else table.all & ~self.offerings
+        return alike if self.on_node else alike & table.having(self.key, self.domain_of_offering(offering))
 
-    def occupied_hosts(self) -> list[int]:
+    def occupied_nodes(self) -> list[int]:
         """On the hostname key, these are the numbers of the nodes that have a counted pod."""
-        return [number for number in self.counts if isinstance(number, int)]
+        return [number for number in self.by_domain if isinstance(number, int)]
 
     def is_private_to(self, pod_class: PodClass) -> bool:
-        return all(each is pod_class for each in (*self.members, *self.readers))
+        return all(member is pod_class for member in (*self.members, *self.readers))
 
 
-class Rule(ABC):
+class TopologyRule(ABC):
     """One class's rule about where other pods are."""
 
     name: str
@@ -83,10 +85,10 @@ class Rule(ABC):
     max_skew: int | None = None
     """How far one domain may run ahead of the emptiest, where the rule evens domains out."""
 
-    def __init__(self, tally: Tally, pod_class: PodClass) -> None:
-        self.tally = tally
-        self.counts_itself = pod_class in tally.members
-        tally.readers[pod_class] = None
+    def __init__(self, counts: DomainCounts, pod_class: PodClass) -> None:
+        self.counts = counts
+        self.counts_itself = pod_class in counts.members
+        counts.readers[pod_class] = None
 
     @abstractmethod
     def allowance(self, domain: Domain) -> int:
@@ -94,9 +96,9 @@ class Rule(ABC):
 
     @abstractmethod
     def slack(self, domain: Domain, planned: int) -> tuple[int, int]:
-        """The fewest and most pods that could stand in a domain for the `planned` ones on its new nodes.
+        """Returns the fewest and most pods that could stand in a domain for the `planned` ones on its new nodes.
 
-        Asked of a finished schedule, and only where no other class has a part in the tally.
+        Ask it of a finished schedule, and only where no other class has a part in the counts.
         """
 
     @property

@@ -3,25 +3,28 @@
 from collections.abc import Collection, Iterator
 
 from moksu.api.quantity import CPU, MEMORY
-from moksu.planning.constraints.domain_counts import Rule, Tally
+from moksu.planning.constraints.domain_counts import DomainCounts, TopologyRule
 from moksu.planning.constraints.pod_classes import PodClass
 from moksu.planning.constraints.topology import Topology
 
 
-def rules_of(pod_class: PodClass, topology: Topology) -> list[Rule]:
-    ties = topology.ties[pod_class]
+def rules_of(pod_class: PodClass, topology: Topology) -> list[TopologyRule]:
+    class_rules = topology.class_rules[pod_class]
     conditions = (
-        ties.required + ties.preferred_affinity + ties.preferred_anti_affinity + ties.preferred_spreads
+        class_rules.required
+        + class_rules.preferred_affinity
+        + class_rules.preferred_anti_affinity
+        + class_rules.preferred_spreads
     )
-    return [*ties.spreads, *(rule for condition in conditions for rule in condition.rules)]
+    return [*class_rules.spreads, *(rule for condition in conditions for rule in condition.rules)]
 
 
 def is_entangled(pod_class: PodClass, topology: Topology) -> bool:
     """Whether the class's place depends on another's, or all its pods need one node."""
     rules = rules_of(pod_class, topology)
-    tallies = [*topology.ties[pod_class].counted_in, *(rule.tally for rule in rules)]
-    return not all(tally.is_private_to(pod_class) for tally in tallies) or any(
-        rule.gathers and rule.tally.on_host for rule in rules
+    all_counts = [*topology.class_rules[pod_class].counted_in, *(rule.counts for rule in rules)]
+    return not all(counts.is_private_to(pod_class) for counts in all_counts) or any(
+        rule.gathers and rule.counts.on_node for rule in rules
     )
 
 
@@ -38,12 +41,12 @@ def in_order(topology: Topology, promoted: Collection[PodClass] = ()) -> list[Po
 
     ordered: dict[PodClass, None] = {}
     entered: set[PodClass] = set()
-    followed: set[tuple[Tally, int]] = set()
-    for first in sorted(topology.ties, key=rank):
+    followed: set[tuple[DomainCounts, int]] = set()
+    for first in sorted(topology.class_rules, key=rank):
         path = [] if first in entered else [(first, _awaited(first, topology, followed))]
         entered.add(first)
         while path:
-            awaited = next((each for each in path[-1][1] if each not in entered), None)
+            awaited = next((pod_class for pod_class in path[-1][1] if pod_class not in entered), None)
             if awaited is None:
                 ordered[path.pop()[0]] = None
             else:
@@ -53,24 +56,29 @@ def in_order(topology: Topology, promoted: Collection[PodClass] = ()) -> list[Po
 
 
 def _choice(pod_class: PodClass, topology: Topology) -> int:
-    """In how many domains the class could be. Those with least choice must pick first."""
-    tallies = [*topology.ties[pod_class].counted_in, *(rule.tally for rule in rules_of(pod_class, topology))]
-    keys = {tally.key for tally in tallies if not tally.on_host}
+    """Counts the domains that the class could be in. The classes with least choice must pick first."""
+    all_counts = [
+        *topology.class_rules[pod_class].counted_in,
+        *(rule.counts for rule in rules_of(pod_class, topology)),
+    ]
+    keys = {counts.key for counts in all_counts if not counts.on_node}
     return sum(
-        bool(rows & pod_class.rows or hosts & pod_class.hosts)
+        bool(offerings & pod_class.offerings or nodes & pod_class.nodes)
         for key in keys
-        for rows, hosts in topology.scope.domains(key).values()
+        for offerings, nodes in topology.scope.domains(key).values()
     )
 
 
-def _awaited(pod_class: PodClass, topology: Topology, followed: set[tuple[Tally, int]]) -> Iterator[PodClass]:
+def _awaited(
+    pod_class: PodClass, topology: Topology, followed: set[tuple[DomainCounts, int]]
+) -> Iterator[PodClass]:
     """The classes of its priority that its affinities look for, or that its spreads must balance around."""
     for rule in rules_of(pod_class, topology):
-        tally = rule.tally
-        if rule.depends_on_order and (tally, pod_class.priority) not in followed:
-            followed.add((tally, pod_class.priority))
-            for other in tally.members:
-                if other not in tally.readers and (other.priority, other.virtual) == (
+        counts = rule.counts
+        if rule.depends_on_order and (counts, pod_class.priority) not in followed:
+            followed.add((counts, pod_class.priority))
+            for other in counts.members:
+                if other not in counts.readers and (other.priority, other.virtual) == (
                     pod_class.priority,
                     pod_class.virtual,
                 ):

@@ -16,7 +16,7 @@ from moksu.planning.model.admission import admitted_spec, is_admitted
 from moksu.planning.model.bits import Bits, members
 from moksu.planning.model.buffers import is_virtual
 from moksu.planning.model.host_ports import HostPort, host_ports
-from moksu.planning.model.label_index import Sites
+from moksu.planning.model.label_index import LabelIndex
 from moksu.planning.model.planned_pods import class_key
 from moksu.planning.model.selectors import affinity_terms
 from moksu.planning.model.spot_share import declared_share
@@ -28,28 +28,28 @@ class Replicas:
     """Pods that share their spec, labels, annotations and owner."""
 
     spec: PodSpec
-    """As the API server admits it."""
+    """The spec as the API server admits it."""
     pods: list[Pod]
 
 
 @dataclass(slots=True, eq=False)
 class PodClass:
     pods: list[Pod]
-    """Oldest first, which is the order in which they get room."""
+    """The pods get room in this order, oldest first."""
     spec: PodSpec
     namespace: str
     labels: Mapping[str, str]
-    """One pod's. The others differ only in labels that no rule reads."""
+    """The labels of one pod. The others differ only in labels that no rule reads."""
     volumes: PodVolumes
     ports: tuple[HostPort, ...]
     requests: Resources
-    """For one pod, with the attachments that it cannot share."""
+    """What one pod requests, with the attachments that it cannot share."""
     spot_share: str | None
     virtual: bool
-    rows: Bits = 0
+    offerings: Bits = 0
     """The offerings that one pod could be launched on, other pods aside."""
-    hosts: Bits = 0
-    """The hosts whose labels and taints suit."""
+    nodes: Bits = 0
+    """The nodes whose labels and taints suit."""
     problem: tuple[str, str] | None = None
     """A rule and a message, where no node at all will do."""
     vector: list[int] = field(default_factory=list)
@@ -68,10 +68,10 @@ class PodClass:
         """Whether any of the pods still runs on a node that is to go."""
         return any(pod.node_name for pod in self.pods)
 
-    def suiting(self, sites: Sites) -> Bits:
-        result = selected(sites, self.spec) & tolerated(sites, self.spec.tolerations)
+    def suiting(self, labelled: LabelIndex) -> Bits:
+        result = selected(labelled, self.spec) & tolerated(labelled, self.spec.tolerations)
         for selector in self.volumes.topology:
-            result &= matching_selector(sites, selector)
+            result &= matching_selector(labelled, selector)
         return result
 
 
@@ -81,7 +81,7 @@ def group_replicas(pods: Iterable[Pod], snapshot: Snapshot) -> list[Replicas]:
     for pod in pods:
         meta = pod.metadata
         # A bare pod is a workload of its own, and an ephemeral volume is named after its pod.
-        alone = not meta.owner_references or any(each.ephemeral for each in pod.spec.volumes)
+        alone = not meta.owner_references or any(volume.ephemeral for volume in pod.spec.volumes)
         shared = (id(pod.spec), id(meta.labels), id(meta.annotations), id(meta.owner_references))
         groups[meta.namespace, meta.name if alone else "", is_admitted(pod), shared].append(pod)
     return [Replicas(admitted_spec(same[0], snapshot), same) for same in groups.values()]
@@ -104,15 +104,15 @@ def classify(groups: Sequence[Replicas], scope: Scope) -> list[PodClass]:
                 key = (found.key, found.spec.digest, labels, found.volumes, found.spot_share, found.virtual)
             if merged.setdefault(key, found) is not found:
                 merged[key].pods += found.pods
-        for each in merged.values():
-            each.pods.sort(key=_seniority)
-        classes += sorted(merged.values(), key=lambda each: _seniority(each.pods[0]))
+        for member in merged.values():
+            member.pods.sort(key=_seniority)
+        classes += sorted(merged.values(), key=lambda pod_class: _seniority(pod_class.pods[0]))
     classes = _with_exclusive_claims(classes, scope)
-    strict = [each for each in stated_minimums(scope) if each.strict]
-    for each in classes:
-        _find_sites(each, scope)
+    strict = [minimum for minimum in stated_minimums(scope) if minimum.strict]
+    for pod_class in classes:
+        _find_places(pod_class, scope)
         if strict:
-            each.rows, _ = attainable(strict, scope.offerings, each.rows)
+            pod_class.offerings, _ = attainable(strict, scope.table, pod_class.offerings)
     return classes
 
 
@@ -124,7 +124,7 @@ def _seniority(pod: Pod) -> tuple[float, int, str]:
 
 def _class_of(group: Replicas, workload: str, scope: Scope) -> PodClass:
     pod, spec = group.pods[0], group.spec
-    volumes = scope.fleet.storage.volumes_of(pod)
+    volumes = scope.cluster.storage.volumes_of(pod)
     requests = (
         total((spec.requests, *({name: 1} for name in volumes.private))) if volumes.private else spec.requests
     )
@@ -148,51 +148,56 @@ def _class_of(group: Replicas, workload: str, scope: Scope) -> PodClass:
 
 def _labels_read(groups: Sequence[Replicas], scope: Scope) -> set[str]:
     """The pod labels on which some rule depends."""
-    terms = [each.term for each in scope.fleet.repellers]
+    terms = [owners.term for owners in scope.cluster.anti_affinity_owners]
     terms += [
-        term for daemon in scope.fleet.daemons for term in daemon.spec.affinity.pod_anti_affinity.required
+        term for daemon in scope.cluster.daemons for term in daemon.spec.affinity.pod_anti_affinity.required
     ]
     terms += [term for group in groups for term in affinity_terms(group.spec)]
-    spreads = [each for group in groups for each in group.spec.topology_spread_constraints]
+    spreads = [constraint for group in groups for constraint in group.spec.topology_spread_constraints]
     read = {key for term in terms for key in (*term.match_label_keys, *term.mismatch_label_keys)}
     read.update(key for spread in spreads for key in spread.match_label_keys)
     for selector in [term.label_selector for term in terms] + [spread.label_selector for spread in spreads]:
         if selector is not None:
-            read.update(selector.match_labels, (each.key for each in selector.match_expressions))
+            read.update(
+                selector.match_labels, (requirement.key for requirement in selector.match_expressions)
+            )
     return read
 
 
 def _with_exclusive_claims(classes: list[PodClass], scope: Scope) -> list[PodClass]:
     """A ReadWriteOncePod claim goes to its first pod, and the others are split off with the reason."""
-    if not any(each.volumes.exclusive for each in classes):
+    if not any(pod_class.volumes.exclusive for pod_class in classes):
         return classes
-    fleet = scope.fleet
+    cluster = scope.cluster
     running = (
-        pod for index in members(scope.present) for pod in fleet.hosts[index].load.with_volumes if pod.active
+        pod
+        for index in members(scope.present)
+        for pod in cluster.nodes[index].usage.with_volumes
+        if pod.active
     )
-    in_use = {claim for pod in running for claim in fleet.storage.volumes_of(pod).exclusive}
+    in_use = {claim for pod in running for claim in cluster.storage.volumes_of(pod).exclusive}
     result = []
-    for each in classes:
-        claims = each.volumes.exclusive
-        allowed = len(each.pods) if not claims else 1 if in_use.isdisjoint(claims) else 0
+    for pod_class in classes:
+        claims = pod_class.volumes.exclusive
+        allowed = len(pod_class.pods) if not claims else 1 if in_use.isdisjoint(claims) else 0
         in_use.update(claims)
         if allowed:
-            result.append(replace(each, pods=each.pods[:allowed]))
-        if refused := each.pods[allowed:]:
+            result.append(replace(pod_class, pods=pod_class.pods[:allowed]))
+        if refused := pod_class.pods[allowed:]:
             message = f"another pod uses its ReadWriteOncePod claim {', '.join(claims)}"
-            result.append(replace(each, pods=refused, problem=("volumes", message)))
+            result.append(replace(pod_class, pods=refused, problem=("volumes", message)))
     return result
 
 
-def _find_sites(pod_class: PodClass, scope: Scope) -> None:
+def _find_places(pod_class: PodClass, scope: Scope) -> None:
     if pod_class.problem:
         return
-    rows = pod_class.suiting(scope.offerings)
+    offerings = pod_class.suiting(scope.table)
     if pod_class.ports:
-        rows &= ~scope.room.clashing(pod_class.ports)
+        offerings &= ~scope.room.clashing(pod_class.ports)
     if scope.usable:
-        pod_class.hosts = scope.usable & scope.hosts_like(rows, pod_class.suiting(scope.fleet))
-    pod_class.rows = rows & scope.launchable & scope.room.holding(needs_alone(pod_class))
+        pod_class.nodes = scope.usable & scope.nodes_like(offerings, pod_class.suiting(scope.cluster))
+    pod_class.offerings = offerings & scope.launchable & scope.room.holding(needs_alone(pod_class))
 
 
 def needs_alone(pod_class: PodClass) -> Resources:

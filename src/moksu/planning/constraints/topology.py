@@ -8,10 +8,10 @@ from functools import cached_property
 from moksu.api.labels import ZONE
 from moksu.api.podspec import PodAffinityTerm, TopologySpreadConstraint
 from moksu.planning.capacity.scope import Scope
-from moksu.planning.constraints.domain_counts import Rule, Tally
-from moksu.planning.constraints.pod_affinity import Attraction, Repulsion
+from moksu.planning.constraints.domain_counts import DomainCounts, TopologyRule
+from moksu.planning.constraints.pod_affinity import PodAffinity, PodAntiAffinity
 from moksu.planning.constraints.pod_classes import PodClass
-from moksu.planning.constraints.spot_share import SpotShare, spot_tally
+from moksu.planning.constraints.spot_share import SpotShare, spot_counts
 from moksu.planning.constraints.spread import Spread, included, is_hard
 from moksu.planning.model.bits import Bits, union
 from moksu.planning.model.pod_index import (
@@ -31,26 +31,26 @@ SpreadId = tuple[PodClass, int]
 
 
 @dataclass(slots=True)
-class Condition:
-    """Something that a class requires or prefers: a set of sites, rules about other pods, or both."""
+class PlacementCondition:
+    """Something that a class requires or prefers: a set of offerings and nodes, rules about other pods, or both."""
 
-    rows: Bits = -1
-    hosts: Bits = -1
-    rules: tuple[Rule, ...] = ()
+    offerings: Bits = -1
+    nodes: Bits = -1
+    rules: tuple[TopologyRule, ...] = ()
     name: str = ""
     description: str = ""
-    """Of a limit on the sites, to follow "its"."""
+    """Describes a restriction of the offerings and nodes, in words that follow "its"."""
 
 
 @dataclass(slots=True)
-class Ties:
-    counted_in: list[Tally] = field(default_factory=list)
-    required: list[Condition] = field(default_factory=list)
+class ClassRules:
+    counted_in: list[DomainCounts] = field(default_factory=list)
+    required: list[PlacementCondition] = field(default_factory=list)
     spreads: list[Spread] = field(default_factory=list)
     """The hard ones, counting the domains that a new node could bring."""
-    preferred_affinity: list[Condition] = field(default_factory=list)
-    preferred_anti_affinity: list[Condition] = field(default_factory=list)
-    preferred_spreads: list[Condition] = field(default_factory=list)
+    preferred_affinity: list[PlacementCondition] = field(default_factory=list)
+    preferred_anti_affinity: list[PlacementCondition] = field(default_factory=list)
+    preferred_spreads: list[PlacementCondition] = field(default_factory=list)
 
 
 class Topology:
@@ -59,14 +59,14 @@ class Topology:
     ) -> None:
         """`empty_domains` names the spreads that are known to get a domain which their pods cannot fill."""
         self.scope = scope
-        self.ties = {each: Ties() for each in classes}
+        self.class_rules = {pod_class: ClassRules() for pod_class in classes}
         self.empty_domains = empty_domains
         self._classes = PodIndex(classes)
-        self._tallies: dict[Hashable, Tally] = {}
+        self._all_counts: dict[Hashable, DomainCounts] = {}
         respect = scope.settings.planning.preference_policy == "Respect"
-        for each in classes:
-            self._add_spreads(each, respect)
-            self._add_affinities(each, respect)
+        for pod_class in classes:
+            self._add_spreads(pod_class, respect)
+            self._add_affinities(pod_class, respect)
         self._add_inverse(classes)
         self._add_spot_shares(classes)
         self._add_shared_volumes(classes)
@@ -75,172 +75,191 @@ class Topology:
         """The class's hard spreads as kube-scheduler sees them, with no domain that lacks a node."""
         return [
             Spread(
-                each.tally,
+                spread.counts,
                 pod_class,
-                each.constraint,
+                spread.constraint,
                 0,
                 has_empty_domain=(pod_class, number) in self.empty_domains,
             )
-            for number, each in enumerate(self.ties[pod_class].spreads)
+            for number, spread in enumerate(self.class_rules[pod_class].spreads)
         ]
 
     @cached_property
     def _namespaces(self) -> Mapping[str, Mapping[str, str]]:
         scope = self.scope
-        in_use = [each.namespace for each in self.ties] + [each.namespace for each in scope.fleet.daemons]
-        return namespace_labels(scope.snapshot, [*in_use, *scope.fleet.namespaces])
+        in_use = [pod_class.namespace for pod_class in self.class_rules] + [
+            daemon.namespace for daemon in scope.cluster.daemons
+        ]
+        return namespace_labels(scope.snapshot, [*in_use, *scope.cluster.namespaces])
 
     def _query(self, term: PodAffinityTerm, owner: Labelled) -> PodQuery:
         return term_query(term, owner, {} if term.namespace_selector is None else self._namespaces)
 
-    def _tally(self, key: str, query: PodQuery, sites: tuple[Bits, Bits] | None = None) -> Tally:
-        """Spreads, which give `sites`, leave out terminating pods; affinities count them."""
-        identity = (key, query, sites)
-        if identity not in self._tallies:
-            tally = self._tallies[identity] = Tally(self.scope, key, *(sites or ()))
-            if tally.hosts:
-                residents = self.scope.fleet.residents.select(query)
-                tally.count_running(
-                    each.active if sites else each.active + each.terminating for each in residents
+    def _counts(self, key: str, query: PodQuery, labelled: tuple[Bits, Bits] | None = None) -> DomainCounts:
+        """Spreads, which give `labelled`, leave out terminating pods; affinities count them."""
+        identity = (key, query, labelled)
+        if identity not in self._all_counts:
+            counts = self._all_counts[identity] = DomainCounts(self.scope, key, *(labelled or ()))
+            if counts.nodes:
+                running_pods = self.scope.cluster.running_pods.select(query)
+                counts.count_running(
+                    running.active if labelled else running.active + running.terminating
+                    for running in running_pods
                 )
-            self._enrol(tally, self._classes.select(query))
-        return self._tallies[identity]
+            self._enrol(counts, self._classes.select(query))
+        return self._all_counts[identity]
 
-    def _enrol(self, tally: Tally, classes: Sequence[PodClass]) -> None:
-        for each in classes:
-            if each not in tally.members:
-                tally.members[each] = None
-                self.ties[each].counted_in.append(tally)
+    def _enrol(self, counts: DomainCounts, classes: Sequence[PodClass]) -> None:
+        for pod_class in classes:
+            if pod_class not in counts.members:
+                counts.members[pod_class] = None
+                self.class_rules[pod_class].counted_in.append(counts)
 
     def _add_spreads(self, pod_class: PodClass, respect: bool) -> None:
-        ties = self.ties[pod_class]
+        class_rules = self.class_rules[pod_class]
         for constraint in pod_class.spec.topology_spread_constraints:
             if is_hard(constraint):
-                known_empty = (pod_class, len(ties.spreads)) in self.empty_domains
-                ties.spreads.append(self._spread(pod_class, constraint, known_empty))
+                known_empty = (pod_class, len(class_rules.spreads)) in self.empty_domains
+                class_rules.spreads.append(self._spread(pod_class, constraint, known_empty))
             elif respect:
-                ties.preferred_spreads.append(Condition(rules=(self._spread(pod_class, constraint, False),)))
+                class_rules.preferred_spreads.append(
+                    PlacementCondition(rules=(self._spread(pod_class, constraint, False),))
+                )
 
     def _spread(self, pod_class: PodClass, constraint: TopologySpreadConstraint, known_empty: bool) -> Spread:
         scope = self.scope
-        rows = included(scope.offerings, constraint, pod_class)
-        hosts = scope.hosts_like(rows, included(scope.fleet, constraint, pod_class))
-        tally = self._tally(constraint.topology_key, spread_query(constraint, pod_class), (rows, hosts))
-        return Spread(tally, pod_class, constraint, pod_class.rows, has_empty_domain=known_empty)
+        offerings = included(scope.table, constraint, pod_class)
+        nodes = scope.nodes_like(offerings, included(scope.cluster, constraint, pod_class))
+        counts = self._counts(
+            constraint.topology_key, spread_query(constraint, pod_class), (offerings, nodes)
+        )
+        return Spread(counts, pod_class, constraint, pod_class.offerings, has_empty_domain=known_empty)
 
     def _add_affinities(self, pod_class: PodClass, respect: bool) -> None:
-        ties, affinity = self.ties[pod_class], pod_class.spec.affinity
+        class_rules, affinity = self.class_rules[pod_class], pod_class.spec.affinity
         if affinity.pod_affinity.required:
-            ties.required.append(self._attraction(pod_class, affinity.pod_affinity.required))
+            class_rules.required.append(self._affinity(pod_class, affinity.pod_affinity.required))
         for term in affinity.pod_anti_affinity.required:
-            ties.required.append(self._repulsion(pod_class, term))
+            class_rules.required.append(self._anti_affinity(pod_class, term))
         if respect:
-            for each in sorted(affinity.pod_affinity.preferred, key=lambda each: -each.weight):
-                ties.preferred_affinity.append(self._attraction(pod_class, [each.pod_affinity_term]))
-            for each in sorted(affinity.pod_anti_affinity.preferred, key=lambda each: -each.weight):
-                ties.preferred_anti_affinity.append(self._repulsion(pod_class, each.pod_affinity_term))
+            for weighted in sorted(affinity.pod_affinity.preferred, key=lambda weighted: -weighted.weight):
+                class_rules.preferred_affinity.append(self._affinity(pod_class, [weighted.pod_affinity_term]))
+            for other_weighted in sorted(
+                affinity.pod_anti_affinity.preferred, key=lambda weighted: -weighted.weight
+            ):
+                class_rules.preferred_anti_affinity.append(
+                    self._anti_affinity(pod_class, other_weighted.pod_affinity_term)
+                )
 
-    def _attraction(self, pod_class: PodClass, terms: Sequence[PodAffinityTerm]) -> Condition:
+    def _affinity(self, pod_class: PodClass, terms: Sequence[PodAffinityTerm]) -> PlacementCondition:
         query = all_of([self._query(term, pod_class) for term in terms])
-        tallies = [self._tally(key, query) for key in dict.fromkeys(term.topology_key for term in terms)]
-        rules = tuple(Attraction(tally, pod_class, query, tallies) for tally in tallies)
-        daemon_rows, daemon_hosts = self._daemon_sites(query)
-        if not daemon_rows | daemon_hosts:
-            return Condition(rules=rules)
+        all_counts = [self._counts(key, query) for key in dict.fromkeys(term.topology_key for term in terms)]
+        rules = tuple(PodAffinity(counts, pod_class, query, all_counts) for counts in all_counts)
+        daemon_offerings, daemon_nodes = self._daemon_places(query)
+        if not daemon_offerings | daemon_nodes:
+            return PlacementCondition(rules=rules)
         # A DaemonSet brings the wanted pod to each of its nodes.
-        condition = Condition(name=Attraction.name, description=rules[0].describe())
-        for tally in tallies:
-            rows, hosts = _occupied(tally)
-            condition.rows &= daemon_rows | rows
-            condition.hosts &= daemon_hosts | hosts
+        condition = PlacementCondition(name=PodAffinity.name, description=rules[0].describe())
+        for counts in all_counts:
+            offerings, nodes = _occupied(counts)
+            condition.offerings &= daemon_offerings | offerings
+            condition.nodes &= daemon_nodes | nodes
         return condition
 
-    def _repulsion(self, pod_class: PodClass, term: PodAffinityTerm) -> Condition:
+    def _anti_affinity(self, pod_class: PodClass, term: PodAffinityTerm) -> PlacementCondition:
         query = self._query(term, pod_class)
-        rule = Repulsion(self._tally(term.topology_key, query), pod_class, query)
-        rows, hosts = self._daemon_sites(query)
-        description = f"{rule.describe()}, which a DaemonSet's pods match" if rows else ""
-        return Condition(~rows, ~hosts, (rule,), rule.name, description)
+        rule = PodAntiAffinity(self._counts(term.topology_key, query), pod_class, query)
+        offerings, nodes = self._daemon_places(query)
+        description = f"{rule.describe()}, which a DaemonSet's pods match" if offerings else ""
+        return PlacementCondition(~offerings, ~nodes, (rule,), rule.name, description)
 
-    def _daemon_sites(self, query: PodQuery) -> tuple[Bits, Bits]:
+    def _daemon_places(self, query: PodQuery) -> tuple[Bits, Bits]:
         """Where matching DaemonSet pods are still to arrive."""
         scope = self.scope
-        daemons = [each for each in scope.fleet.daemons if query.matches(each)]
+        daemons = [daemon for daemon in scope.cluster.daemons if query.matches(daemon)]
         if not daemons:
             return 0, 0
-        rows = union(scope.room.running[each] for each in daemons)
-        return rows, scope.hosts_like(rows, union(scope.fleet.awaiting_daemon[each] for each in daemons))
+        offerings = union(scope.room.running[daemon] for daemon in daemons)
+        return offerings, scope.nodes_like(
+            offerings, union(scope.cluster.awaiting_daemon[daemon] for daemon in daemons)
+        )
 
     def _add_inverse(self, classes: Sequence[PodClass]) -> None:
         """A required anti-affinity also keeps away the pods that it names."""
         scope = self.scope
-        owners: dict[tuple[str, PodQuery], Tally | None] = {}
+        owners: dict[tuple[str, PodQuery], DomainCounts | None] = {}
 
-        def owners_of(term: PodAffinityTerm, owner: Labelled, workload: str) -> Tally | None:
+        def owners_of(term: PodAffinityTerm, owner: Labelled, workload: str) -> DomainCounts | None:
             query = self._query(term, owner)
             if (identity := (term.topology_key, query)) not in owners:
-                repelled = self._classes.select(query)
-                tally = owners[identity] = Tally(scope, term.topology_key) if repelled else None
-                for each in repelled:
-                    assert tally is not None
-                    self.ties[each].required.append(
-                        Condition(rules=(Repulsion(tally, each, query, workload),))
+                kept_away = self._classes.select(query)
+                counts = owners[identity] = DomainCounts(scope, term.topology_key) if kept_away else None
+                for pod_class in kept_away:
+                    assert counts is not None
+                    self.class_rules[pod_class].required.append(
+                        PlacementCondition(rules=(PodAntiAffinity(counts, pod_class, query, workload),))
                     )
             return owners[identity]
 
-        for group in scope.fleet.repellers:
-            if tally := owners_of(group.term, group.sample, group.workload):
-                tally.count_running([group.hosts])
-        for each in classes:
-            for term in each.spec.affinity.pod_anti_affinity.required:
-                if tally := owners_of(term, each, each.pods[0].workload):
-                    self._enrol(tally, [each])
-        for daemon, rows in scope.room.running.items():
+        for group in scope.cluster.anti_affinity_owners:
+            if counts := owners_of(group.term, group.sample, group.workload):
+                counts.count_running([group.nodes])
+        for pod_class in classes:
+            for term in pod_class.spec.affinity.pod_anti_affinity.required:
+                if counts := owners_of(term, pod_class, pod_class.pods[0].workload):
+                    self._enrol(counts, [pod_class])
+        for daemon, offerings in scope.room.running.items():
             for term in daemon.spec.affinity.pod_anti_affinity.required:
-                hosts = scope.fleet.awaiting_daemon[daemon]
+                nodes = scope.cluster.awaiting_daemon[daemon]
                 description = f"conflict with the anti-affinity of the DaemonSet {daemon.key}"
-                for each in self._classes.select(self._query(term, daemon)):
-                    self.ties[each].required.append(Condition(~rows, ~hosts, (), Repulsion.name, description))
+                for member in self._classes.select(self._query(term, daemon)):
+                    self.class_rules[member].required.append(
+                        PlacementCondition(~offerings, ~nodes, (), PodAntiAffinity.name, description)
+                    )
 
     def _add_spot_shares(self, classes: Sequence[PodClass]) -> None:
         by_workload = defaultdict(list)
-        for each in classes:
-            if each.spot_share is not None:
-                by_workload[each.pods[0].workload].append(each)
+        for pod_class in classes:
+            if pod_class.spot_share is not None:
+                by_workload[pod_class.pods[0].workload].append(pod_class)
         for workload, own in by_workload.items():
-            tally = spot_tally(self.scope, workload)
-            self._enrol(tally, own)
-            running = sum(self.scope.present >> index & 1 for index in self.scope.fleet.hosts_of(workload))
-            counted = running + sum(len(each.pods) for each in own)
-            for each in own:
-                cap = spot_cap(each.spot_share or "", workload, counted, self.scope.snapshot)
-                self.ties[each].required.append(Condition(rules=(SpotShare(tally, each, cap),)))
+            counts = spot_counts(self.scope, workload)
+            self._enrol(counts, own)
+            running = sum(self.scope.present >> index & 1 for index in self.scope.cluster.nodes_of(workload))
+            counted = running + sum(len(pod_class.pods) for pod_class in own)
+            for member in own:
+                cap = spot_cap(member.spot_share or "", workload, counted, self.scope.snapshot)
+                self.class_rules[member].required.append(
+                    PlacementCondition(rules=(SpotShare(counts, member, cap),))
+                )
 
     def _add_shared_volumes(self, classes: Sequence[PodClass]) -> None:
         """A zonal volume is made where its first pod lands, and the other pods must follow."""
         by_claim = defaultdict(list)
-        for each in classes:
-            for claim in each.volumes.zonal_unbound:
-                by_claim[claim].append(each)
+        for pod_class in classes:
+            for claim in pod_class.volumes.zonal_unbound:
+                by_claim[claim].append(pod_class)
         for sharing in by_claim.values():
-            if sum(len(each.pods) for each in sharing) > 1:
-                tally = Tally(self.scope, ZONE)
-                self._enrol(tally, sharing)
-                for each in sharing:
-                    self.ties[each].required.append(
-                        Condition(rules=(SharedVolume(tally, each, NO_PODS, [tally]),))
+            if sum(len(pod_class.pods) for pod_class in sharing) > 1:
+                counts = DomainCounts(self.scope, ZONE)
+                self._enrol(counts, sharing)
+                for member in sharing:
+                    self.class_rules[member].required.append(
+                        PlacementCondition(rules=(SharedVolume(counts, member, NO_PODS, [counts]),))
                     )
 
 
-class SharedVolume(Attraction):
+class SharedVolume(PodAffinity):
     name = "volumes"
 
     def describe(self) -> str:
         return "volume, which it shares with pods in another zone"
 
 
-def _occupied(tally: Tally) -> tuple[Bits, Bits]:
-    if tally.on_host:
-        return 0, sum(1 << index for index in tally.occupied_hosts())
-    sites = [each for value, each in tally.scope.domains(tally.key).items() if value in tally.counts]
-    return union(rows for rows, _ in sites), union(hosts for _, hosts in sites)
+def _occupied(counts: DomainCounts) -> tuple[Bits, Bits]:
+    if counts.on_node:
+        return 0, sum(1 << index for index in counts.occupied_nodes())
+    occupied = [
+        places for value, places in counts.scope.domains(counts.key).items() if value in counts.by_domain
+    ]
+    return union(offerings for offerings, _ in occupied), union(nodes for _, nodes in occupied)

@@ -9,7 +9,7 @@ from moksu.api.nodepool import BALANCED
 from moksu.api.text import count
 from moksu.planning.capacity.min_values import SPOT_TYPES
 from moksu.planning.disruption.narrowing import narrow_all
-from moksu.planning.disruption.survey import Candidate, Survey, pod_burden
+from moksu.planning.disruption.survey import Candidate, Survey, disruption_cost
 from moksu.planning.model.decisions import Cause, Move, Reason, Stay, dollars
 from moksu.planning.plan import Plan
 
@@ -26,55 +26,60 @@ _ROUNDING = 1e-7
 class _PoolTotals:
     nodes: int = 0
     price: float = 0.0
-    burden: float = 0.0
+    disruption_cost: float = 0.0
 
 
 class Appraiser:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self._pools: dict[str, _PoolTotals] = defaultdict(_PoolTotals)
-        snapshot, burdens = survey.snapshot, {each.name: each.burden for each in survey.candidates}
+        snapshot, disruption_costs = (
+            survey.snapshot,
+            {candidate.name: candidate.disruption_cost for candidate in survey.candidates},
+        )
         for name, price in survey.prices.listed.items():
             claim = snapshot.claims[name]
-            if name not in burdens:
+            if name not in disruption_costs:
                 node = snapshot.node_of(claim)
-                burdens[name] = sum(
-                    pod_burden(pod) for pod in (snapshot.pods_on(node) if node else ()) if pod.movable
+                disruption_costs[name] = sum(
+                    disruption_cost(pod) for pod in (snapshot.pods_on(node) if node else ()) if pod.movable
                 )
             totals = self._pools[claim.pool_name]
             totals.nodes += 1
             totals.price += price
-            totals.burden += burdens[name]
+            totals.disruption_cost += disruption_costs[name]
 
     def toll(self, candidate: Candidate) -> float:
         """The dollars an hour that removing the node must save to make up for restarting its pods."""
         totals = self._pools[candidate.pool.name]
         by_pods = (
             self._survey.settings.disruption.consolidation_move_cost
-            * candidate.burden
-            / max(totals.burden, 1)
+            * candidate.disruption_cost
+            / max(totals.disruption_cost, 1)
         )
         return totals.price * max(by_pods, self._balanced_share(candidate))
 
     def minimum(self, removed: Sequence[Candidate]) -> float:
         """The least that a plan must save beyond its tolls."""
-        policies = {each.pool.name: each.policy.min_saving for each in removed}
+        policies = {candidate.pool.name: candidate.policy.min_saving for candidate in removed}
         bills = {
             name: self._pools[name].price * min(1, SEARCHED_NODES / self._pools[name].nodes)
             for name in policies
         }
         surcharges = self._survey.known.surcharges
-        fixed = max(each.hourly + surcharges.get(name, 0) for name, each in policies.items())
-        return fixed + sum(each.share * bills[name] for name, each in policies.items())
+        fixed = max(saving.hourly + surcharges.get(name, 0) for name, saving in policies.items())
+        return fixed + sum(saving.share * bills[name] for name, saving in policies.items())
 
     def least_minimum(self, nodes: Sequence[Candidate]) -> float:
         """Of any plan that removes some of these nodes."""
-        by_pool = {each.pool.name: each for each in nodes}
-        return min((self.minimum([each]) for each in by_pool.values()), default=0.0)
+        by_pool = {candidate.pool.name: candidate for candidate in nodes}
+        return min((self.minimum([candidate]) for candidate in by_pool.values()), default=0.0)
 
     def too_little_to_save(self, nodes: Sequence[Candidate]) -> Stay | None:
         """Spares a search that would fall short even if the nodes' pods fitted elsewhere for nothing."""
-        most = sum(max(0.0, self._survey.prices.listed[each.name] - self.toll(each)) for each in nodes)
+        most = sum(
+            max(0.0, self._survey.prices.listed[candidate.name] - self.toll(candidate)) for candidate in nodes
+        )
         least = self.least_minimum(nodes)
         if most >= least - _ROUNDING:
             return None
@@ -86,7 +91,7 @@ class Appraiser:
     def appraise(
         self, removed: Sequence[Candidate], plan: Plan, *, minimum: float | None = None
     ) -> Move | Stay:
-        survey, claims = self._survey, tuple(each.claim for each in removed)
+        survey, claims = self._survey, tuple(candidate.claim for candidate in removed)
         if plan.unschedulable:
             group = plan.unschedulable[0]
             return Stay(
@@ -95,7 +100,7 @@ class Appraiser:
         saving = survey.prices.saving(claims, plan.new_nodes)
         if saving <= _ROUNDING:
             return NO_CHEAPER_FLEET
-        pods = tuple(pod for each in removed for pod in each.movable)
+        pods = tuple(pod for candidate in removed for pod in candidate.movable)
         doubt = survey.prices.uncertainty(claims, plan.new_nodes)
         needed = sum(map(self.toll, removed)) + (self.minimum(removed) if minimum is None else minimum)
         found = f"the best plan found saves {dollars(saving)}"
@@ -131,36 +136,40 @@ class Appraiser:
 
     def worthwhile_parts(self, removed: Sequence[Candidate], move: Move) -> list[Candidate]:
         """Nodes whose pods share a destination form a part. These are in parts that save more than their tolls."""
-        part_of = {each.node.name: {each.node.name} for each in removed}
+        part_of = {candidate.node.name: {candidate.node.name} for candidate in removed}
         for pods in (*(node.pods for node in move.new_nodes), *move.on_nodes.values()):
             joined = {name for source in {pod.node_name for pod in pods} for name in part_of.get(source, ())}
             part_of.update(dict.fromkeys(joined, joined))
         gains: dict[int, float] = defaultdict(float)
-        for each in removed:
-            gains[id(part_of[each.node.name])] += self._survey.prices.uncovered[each.name] - self.toll(each)
+        for candidate in removed:
+            gains[id(part_of[candidate.node.name])] += self._survey.prices.uncovered[
+                candidate.name
+            ] - self.toll(candidate)
         for node in move.new_nodes:
             gains[id(part_of.get(node.pods[0].node_name))] -= node.uncovered_price
-        return [each for each in removed if gains[id(part_of[each.node.name])] > 0]
+        return [candidate for candidate in removed if gains[id(part_of[candidate.node.name])] > 0]
 
     def _balanced_share(self, candidate: Candidate) -> float:
         """Karpenter's score, as the share of the pool's price that the node's removal must save."""
         if candidate.policy.consolidation != BALANCED:
             return 0.0
         totals = self._pools[candidate.pool.name]
-        return _BALANCED_SCORE * (1 + candidate.burden) / (totals.nodes + totals.burden)
+        return _BALANCED_SCORE * (1 + candidate.disruption_cost) / (totals.nodes + totals.disruption_cost)
 
     def _is_balanced(self, removed: Sequence[Candidate], saving: float) -> bool:
         """Each Balanced pool is judged on its share of the saving, by price."""
         listed = self._survey.prices.listed
-        price = sum(listed[each.name] for each in removed)
+        price = sum(listed[candidate.name] for candidate in removed)
         surplus: dict[str, float] = defaultdict(float)
-        for each in removed:
-            needed = self._balanced_share(each) * self._pools[each.pool.name].price
-            surplus[each.pool.name] += saving * listed[each.name] / price - needed
+        for candidate in removed:
+            needed = self._balanced_share(candidate) * self._pools[candidate.pool.name].price
+            surplus[candidate.pool.name] += saving * listed[candidate.name] / price - needed
         return min(surplus.values()) >= -_ROUNDING
 
     def _min_nodes_stay(self, removed: Sequence[Candidate], plan: Plan) -> Stay | None:
-        lost = Counter(each.pool.name for each in removed) - Counter(node.pool for node in plan.new_nodes)
+        lost = Counter(candidate.pool.name for candidate in removed) - Counter(
+            node.pool for node in plan.new_nodes
+        )
         pools = (self._survey.snapshot.pools[name] for name in lost)
         short = next((pool for pool in pools if lost[pool.name] > self._survey.spare_nodes(pool)), None)
         return self._survey.min_nodes_stay(short) if short else None

@@ -14,7 +14,7 @@ from moksu.api.nodepool import WHEN_EMPTY
 from moksu.planning.disruption.appraisal import NO_CHEAPER_FLEET, SEARCHED_NODES, Appraiser
 from moksu.planning.disruption.renewal import rollout_pause
 from moksu.planning.disruption.survey import Candidate, Survey
-from moksu.planning.disruption.target import choose_fleet
+from moksu.planning.disruption.target import choose_target
 from moksu.planning.disruption.what_if import place, restricted
 from moksu.planning.model.decisions import Cause, Move, Reason, Stay
 from moksu.planning.model.planned_pods import awaited_pods, count_classes
@@ -47,7 +47,9 @@ class _Terms:
 
 def consolidate(survey: Survey, *, first_only: bool) -> None:
     candidates = [
-        each for each in survey.candidates if not each.is_empty or survey.outlook.pods_on(each.node)
+        candidate
+        for candidate in survey.candidates
+        if not candidate.is_empty or survey.outlook.pods_on(candidate.node)
     ]
     groups: dict[_Terms, list[Candidate]] = defaultdict(list)
     for candidate in candidates:
@@ -116,7 +118,7 @@ def _terms(survey: Survey, candidate: Candidate) -> _Terms:
 
 
 def _last_word(survey: Survey, neighbourhood: Sequence[Candidate], terms: _Terms) -> Stay:
-    if not terms.spot and all(each.is_spot for each in neighbourhood):
+    if not terms.spot and all(candidate.is_spot for candidate in neighbourhood):
         message = "its pods fit on no other node, and the SpotToSpotConsolidation gate is off"
         return Stay(Cause.SPOT_TO_SPOT, message)
     return NO_CHEAPER_FLEET
@@ -124,9 +126,15 @@ def _last_word(survey: Survey, neighbourhood: Sequence[Candidate], terms: _Terms
 
 def _neighbourhoods(survey: Survey, appraiser: Appraiser, group: list[Candidate]) -> list[list[Candidate]]:
     """The most promising nodes first, a pool at a time, since its own nodes are the likeliest to merge."""
-    promise = {each.name: survey.prices.waste.get(each.name, 0) - appraiser.toll(each) for each in group}
-    ranked = sorted(group, key=lambda each: (-promise[each.name], each.name))
-    if len(ranked) <= SEARCHED_NODES and sum(len(each.movable) for each in ranked) <= _SEARCHED_PODS:
+    promise = {
+        candidate.name: survey.prices.waste.get(candidate.name, 0) - appraiser.toll(candidate)
+        for candidate in group
+    }
+    ranked = sorted(group, key=lambda candidate: (-promise[candidate.name], candidate.name))
+    if (
+        len(ranked) <= SEARCHED_NODES
+        and sum(len(candidate.movable) for candidate in ranked) <= _SEARCHED_PODS
+    ):
         return [ranked]
     parts: list[list[Candidate]] = []
     filling: dict[str, tuple[list[Candidate], int]] = {}
@@ -169,7 +177,7 @@ class _Search:
     def run(self, neighbourhood: Sequence[Candidate]) -> None:
         """Adds at most one move. `neighbourhood` has the most promising nodes first."""
         survey = self._survey
-        nodes = [each for each in neighbourhood if each.name not in survey.closed]
+        nodes = [candidate for candidate in neighbourhood if candidate.name not in survey.closed]
         if stay := self._appraiser.too_little_to_save(nodes):
             survey.keep(nodes, stay)
             return
@@ -190,39 +198,44 @@ class _Search:
         survey, few = self._survey, _GENTLER_PODS * len(move.pods)
         stays = survey.stays.items()
         ripe_at = {name: stay.until or 0.0 for name, stay in stays if stay.cause is Cause.CONSOLIDATE_AFTER}
-        takers = (each for each in survey.candidates if each.node.name in move.on_nodes)
-        unripe = [each for each in takers if each.name in ripe_at and len(each.movable) < few]
+        takers = (candidate for candidate in survey.candidates if candidate.node.name in move.on_nodes)
+        unripe = [
+            candidate for candidate in takers if candidate.name in ripe_at and len(candidate.movable) < few
+        ]
         if not (survey.known.patient and unripe):
             return None
         later = self._try(unripe)
         if isinstance(later, Stay) or len(later.pods) >= few or later.saving < _GENTLER_SAVING * move.saving:
             return None
         message = f"removing {unripe[0].name} after its consolidateAfter will restart fewer pods"
-        return Stay(Cause.GENTLER_PLAN, message, until=max(ripe_at[each.name] for each in unripe))
+        return Stay(Cause.GENTLER_PLAN, message, until=max(ripe_at[candidate.name] for candidate in unripe))
 
     def _attempts(self, nodes: list[Candidate]) -> Iterator[tuple[list[Candidate], Move | Stay]]:
         removed, outcome = self._optimise(nodes)
-        if isinstance(outcome, Move) and sum(len(each.movable) for each in nodes) <= _SECOND_OPINION_PODS:
+        if (
+            isinstance(outcome, Move)
+            and sum(len(candidate.movable) for candidate in nodes) <= _SECOND_OPINION_PODS
+        ):
             removed, outcome = max(
                 [(removed, outcome), *self._second_opinions(nodes, removed)], key=self._gain
             )
         yield self._trimmed(removed, outcome)
-        pools = sorted({each.pool.name for each in removed})
+        pools = sorted({candidate.pool.name for candidate in removed})
         # One pool's minimum, or its marginal part of the plan, must not hide another's saving.
         for name in pools if len(pools) > 1 else ():
-            yield self._optimise([each for each in nodes if each.pool.name == name])
+            yield self._optimise([candidate for candidate in nodes if candidate.pool.name == name])
         for trial in self._trials(nodes):
             if self._shows_promise(trial):
                 yield self._trimmed(trial, self._try(trial))
 
     def _shows_promise(self, trial: list[Candidate]) -> bool:
         """The optimiser has had its turn at tight packings. A large trial is for what its model cannot see."""
-        if sum(len(each.movable) for each in trial) <= _SMALL_TRIAL_PODS:
+        if sum(len(candidate.movable) for candidate in trial) <= _SMALL_TRIAL_PODS:
             return True
-        survey, nodes = self._survey, [each.node for each in trial]
+        survey, nodes = self._survey, [candidate.node for candidate in trial]
         closed = survey.closed | survey.doomed
         plan = place(self._snapshot, nodes, closed, survey.now, survey.settings, optimise=False)
-        saving = survey.prices.saving([each.claim for each in trial], plan.new_nodes)
+        saving = survey.prices.saving([candidate.claim for candidate in trial], plan.new_nodes)
         return bool(plan.unschedulable) or saving >= self._appraiser.minimum(trial)
 
     def _second_opinions(
@@ -231,7 +244,9 @@ class _Search:
         """The model keeps pods in their zones and is solved only nearly, so it can move too few or too many."""
         if len(removed) < len(nodes):
             yield nodes, self._try(nodes)
-        if 2 * sum(len(each.movable) for each in removed) > sum(len(each.movable) for each in nodes):
+        if 2 * sum(len(candidate.movable) for candidate in removed) > sum(
+            len(candidate.movable) for candidate in nodes
+        ):
             yield self._optimise(nodes, tolls=_SPARING_TOLLS)
 
     def _trimmed(self, removed: list[Candidate], outcome: Move | Stay) -> tuple[list[Candidate], Move | Stay]:
@@ -255,9 +270,11 @@ class _Search:
         sizes = [size for size in (32, 16, 8, 4, 2) if size < len(nodes)]
         prefixes = [nodes[:size] for size in ([len(nodes)] if 1 < len(nodes) <= 32 else []) + sizes]
         first = survey.known.round * _SINGLE_TRIALS % max(len(nodes), 1)
-        singles = [[each] for each in (nodes[first:] + nodes[:first])[:_SINGLE_TRIALS]]
+        singles = [[candidate] for candidate in (nodes[first:] + nodes[:first])[:_SINGLE_TRIALS]]
         for trial in prefixes + singles:
-            most = sum(survey.prices.uncovered[each.name] - appraiser.toll(each) for each in trial)
+            most = sum(
+                survey.prices.uncovered[candidate.name] - appraiser.toll(candidate) for candidate in trial
+            )
             if most >= appraiser.minimum(trial):
                 yield trial
 
@@ -271,28 +288,31 @@ class _Search:
     ) -> tuple[list[Candidate], Move | Stay]:
         survey = self._survey
         keep_prices = {
-            each.node.name: survey.prices.uncovered[each.name] - tolls * self._appraiser.toll(each)
-            for each in nodes
+            candidate.node.name: survey.prices.uncovered[candidate.name]
+            - tolls * self._appraiser.toll(candidate)
+            for candidate in nodes
         }
-        closed_nodes = survey.closed | survey.doomed | {each.name for each in closed}
+        closed_nodes = survey.closed | survey.doomed | {candidate.name for candidate in closed}
         least = self._appraiser.least_minimum(nodes) if minimum is None else minimum
-        chosen = nodes and choose_fleet(
+        chosen = nodes and choose_target(
             self._snapshot, keep_prices, survey.now, survey.settings, closed_nodes=closed_nodes, minimum=least
         )
         if not chosen or not chosen[0]:
             return [], NO_CHEAPER_FLEET
         names, plan = frozenset(chosen[0]), chosen[1]
-        removed = [each for each in nodes if each.node.name in names]
+        removed = [candidate for candidate in nodes if candidate.node.name in names]
         return removed, self._appraiser.appraise(removed, plan, minimum=minimum)
 
     def _try(
         self, removed: list[Candidate], *, closed: Sequence[Candidate] = (), minimum: float | None = None
     ) -> Move | Stay:
         survey = self._survey
-        closed_nodes = survey.closed | survey.doomed | {each.name for each in closed}
-        price = sum(survey.prices.listed[each.name] - self._appraiser.toll(each) for each in removed)
+        closed_nodes = survey.closed | survey.doomed | {candidate.name for candidate in closed}
+        price = sum(
+            survey.prices.listed[candidate.name] - self._appraiser.toll(candidate) for candidate in removed
+        )
         ceiling = price - (self._appraiser.minimum(removed) if minimum is None else minimum)
-        nodes = [each.node for each in removed]
+        nodes = [candidate.node for candidate in removed]
         plan = place(self._snapshot, nodes, closed_nodes, survey.now, survey.settings, ceiling=ceiling)
         return self._appraiser.appraise(removed, plan, minimum=minimum)
 

@@ -10,14 +10,17 @@ _MAX_WHAT_IFS = 8
 
 def remove_empty(survey: Survey) -> None:
     empty = [
-        each
-        for each in survey.candidates
-        if each.is_empty
-        and survey.passes(each, survey.node_stay(each) or survey.timing_stay(each) or survey.pod_stay(each))
+        candidate
+        for candidate in survey.candidates
+        if candidate.is_empty
+        and survey.passes(
+            candidate,
+            survey.node_stay(candidate) or survey.timing_stay(candidate) or survey.pod_stay(candidate),
+        )
     ]
     survey.eligible[Reason.EMPTY] = len(empty)
     what_ifs = 0
-    for candidate in sorted(empty, key=lambda each: -(survey.snapshot.price_of(each.claim) or 0)):
+    for candidate in sorted(empty, key=lambda candidate: -(survey.snapshot.price_of(candidate.claim) or 0)):
         pool = candidate.pool
         if survey.spare_nodes(pool) < 1:
             survey.keep([candidate], survey.min_nodes_stay(pool))

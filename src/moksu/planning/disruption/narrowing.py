@@ -21,14 +21,22 @@ def narrow_all(nodes: Sequence[NewNode], margin: float, least_types: int = 1) ->
 
 def _narrow(node: NewNode, margin: float, least_types: int) -> NewNode | None:
     kind, preferred = node.choice.offering.capacity_type, node.price + margin * _FALLBACK_SHARE
-    zones = sorted({each.zone for each in _offerings(node, node.choice, kind) if each.price <= preferred})
+    zones = sorted(
+        {offering.zone for offering in _offerings(node, node.choice, kind) if offering.price <= preferred}
+    )
     dearest = {
         choice: max(prices)
         for choice in node.choices
-        if (prices := [each.price for each in _offerings(node, choice, kind) if each.zone in zones])
+        if (
+            prices := [
+                offering.price for offering in _offerings(node, choice, kind) if offering.zone in zones
+            ]
+        )
     }
     kept = [node.choice]
-    for choice in sorted((each for each in dearest if each is not node.choice), key=dearest.__getitem__):
+    for choice in sorted(
+        (choice for choice in dearest if choice is not node.choice), key=dearest.__getitem__
+    ):
         wanting = len(kept) < least_types or not _is_varied(node, kept, zones)
         # With a least number of types, more would only invite the next spot-to-spot move.
         if (
@@ -40,7 +48,7 @@ def _narrow(node: NewNode, margin: float, least_types: int) -> NewNode | None:
     if len(kept) < least_types or not _is_varied(node, kept, zones):
         return None
     values = {
-        keys.INSTANCE_TYPE: [each.instance_type.name for each in kept],
+        keys.INSTANCE_TYPE: [choice.instance_type.name for choice in kept],
         keys.CAPACITY_TYPE: [kind],
         keys.ZONE: zones,
     }
@@ -48,11 +56,11 @@ def _narrow(node: NewNode, margin: float, least_types: int) -> NewNode | None:
 
 
 def _offerings(node: NewNode, choice: Choice, kind: str) -> list[Offering]:
-    zones = [each for each in node.requirements if each.key == keys.ZONE]
+    zones = [requirement for requirement in node.requirements if requirement.key == keys.ZONE]
     return [
         offering
         for offering in choice.instance_type.offerings
-        if offering.capacity_type == kind and all(each.admits(offering.zone) for each in zones)
+        if offering.capacity_type == kind and all(requirement.admits(offering.zone) for requirement in zones)
     ]
 
 
@@ -63,7 +71,7 @@ def _is_varied(node: NewNode, choices: Sequence[Choice], zones: Sequence[str]) -
             values = (
                 zones
                 if requirement.key == keys.ZONE
-                else {each.labels.get(requirement.key) for each in choices}
+                else {choice.labels.get(requirement.key) for choice in choices}
             )
             if len(values) < requirement.min_values and values != {None}:
                 return False
@@ -74,12 +82,12 @@ def _with_values(
     requirements: Sequence[Requirement], values: dict[str, list[str]]
 ) -> tuple[Requirement, ...]:
     least = {
-        each.key: each.min_values
-        for each in requirements
-        if each.min_values and each.key != keys.CAPACITY_TYPE
+        requirement.key: requirement.min_values
+        for requirement in requirements
+        if requirement.min_values and requirement.key != keys.CAPACITY_TYPE
     }
     listed = (
-        Requirement(key=key, operator="In", values=tuple(each), min_values=least.get(key))
-        for key, each in values.items()
+        Requirement(key=key, operator="In", values=tuple(allowed), min_values=least.get(key))
+        for key, allowed in values.items()
     )
-    return (*(each for each in requirements if each.key not in values), *listed)
+    return (*(requirement for requirement in requirements if requirement.key not in values), *listed)

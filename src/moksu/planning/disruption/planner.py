@@ -36,7 +36,7 @@ def plan_disruption(
     replace_expired(survey)
     remove_empty(survey)
     replace_drifted(survey)
-    next_look = _earliest(survey, [expires_at(each.claim) for each in survey.candidates])
+    next_look = _earliest(survey, [expires_at(candidate.claim) for candidate in survey.candidates])
     if search:
         return_to_preferred(survey)
         consolidate(survey, first_only=first_only)
@@ -61,7 +61,9 @@ def _earliest(survey: Survey, more: Iterable[float | None], *but: Cause) -> floa
     """The next of these moments, of those at which a node's cause ends, and at which a budget changes."""
     ends = [stay.until for stay in survey.stays.values() if stay.cause not in but]
     budgets = [next_change(pool, survey.now, survey.settings) for pool in survey.snapshot.pools.values()]
-    return min((each for each in (*more, *ends, *budgets) if each and each > survey.now), default=math.inf)
+    return min(
+        (moment for moment in (*more, *ends, *budgets) if moment and moment > survey.now), default=math.inf
+    )
 
 
 def _blocked_savings(survey: Survey, stays: dict[str, Stay]) -> dict[str, float]:

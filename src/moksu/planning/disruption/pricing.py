@@ -10,9 +10,9 @@ from moksu.api import labels as keys
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.quantity import Resources, total
 from moksu.api.settings import Settings
-from moksu.planning.capacity.cluster_nodes import fleet_of
-from moksu.planning.capacity.existing_node import Host, State
-from moksu.planning.capacity.offerings import offerings_of
+from moksu.planning.capacity.cluster_nodes import cluster_nodes
+from moksu.planning.capacity.existing_node import ExistingNode, NodeState
+from moksu.planning.capacity.offerings import offering_table
 from moksu.planning.model.commitments import apply_commitments, commitments_of
 from moksu.planning.optimiser.relaxation import add_columns, add_empty_rows, new_highs
 from moksu.planning.plan import NewNode
@@ -24,7 +24,7 @@ ESTIMATE_ERROR = 0.16
 _Priced = tuple[Mapping[str, str], float]
 
 
-class Prices:
+class NodePrices:
     def __init__(self, snapshot: Snapshot, settings: Settings) -> None:
         self._snapshot = snapshot
         self._settings = settings
@@ -38,7 +38,7 @@ class Prices:
         others: list[_Priced] = []
         if self._commitments:
             names = {claim.name for claim in (*gone, *bought)}
-            others = self._priced(each for each in self._staying if each.name not in names)
+            others = self._priced(claim for claim in self._staying if claim.name not in names)
         return self._bill(others + self._priced(gone)) - self._bill(others + added)
 
     def uncertainty(self, gone: Sequence[NodeClaim], new: Iterable[NewNode]) -> float:
@@ -46,20 +46,20 @@ class Prices:
         if not any(claim.provider_id.startswith("aws://") for claim in gone):
             return 0.0
         types = filter(None, map(self._snapshot.instance_type_of, gone))
-        guessed = any(each.estimated_prices for each in types)
+        guessed = any(instance_type.estimated_prices for instance_type in types)
         bought = sum(node.price for node in new if guessed or node.choice.instance_type.estimated_prices)
         # Only what is swapped can be misjudged: a node that simply goes saves its price, whatever that is.
         return bought * ESTIMATE_ERROR / (1 - ESTIMATE_ERROR)
 
     @cached_property
     def listed(self) -> dict[str, float]:
-        """By claim name, for those that are staying and have a known price."""
+        """The prices of the claims that are not being deleted, by name. A claim of unknown price is left out."""
         prices = ((claim.name, self._snapshot.price_of(claim)) for claim in self._staying)
         return {name: price for name, price in prices if price is not None}
 
     @cached_property
     def uncovered(self) -> Mapping[str, float]:
-        """`listed`, less commitments. They cover the best used nodes first, which leaves the others free to go."""
+        """The listed prices less commitments, which cover the best used nodes first and leave the others free to go."""
         if not self._commitments:
             return self.listed
         names = sorted(
@@ -72,7 +72,7 @@ class Prices:
 
     @cached_property
     def waste(self) -> dict[str, float]:
-        """By claim name: its price less the least that its pods' requests could cost."""
+        """Each claim's price, less the least that its pods' requests could cost."""
         return {name: max(0.0, self.listed[name] - worth) for name, worth in self._worth.items()}
 
     @cached_property
@@ -84,19 +84,27 @@ class Prices:
 
     @cached_property
     def _worth(self) -> dict[str, float]:
-        groups: dict[tuple[str, str], dict[str, Host]] = defaultdict(dict)
-        for host in fleet_of(self._snapshot).hosts:
-            if host.claim and host.claim.name in self.listed and host.state is not State.LEAVING:
-                kind = host.claim.labels.get(keys.CAPACITY_TYPE, keys.ON_DEMAND)
-                groups[host.claim.pool_name, kind][host.claim.name] = host
+        groups: dict[tuple[str, str], dict[str, ExistingNode]] = defaultdict(dict)
+        for existing in cluster_nodes(self._snapshot).nodes:
+            if (
+                existing.claim
+                and existing.claim.name in self.listed
+                and existing.state is not NodeState.LEAVING
+            ):
+                kind = existing.claim.labels.get(keys.CAPACITY_TYPE, keys.ON_DEMAND)
+                groups[existing.claim.pool_name, kind][existing.claim.name] = existing
         worth = {}
-        for (pool_name, kind), hosts in groups.items():
+        for (pool_name, kind), nodes in groups.items():
             daemons = {
-                name: total(pod.requests for pod in host.load.daemons.values())
-                for name, host in hosts.items()
+                name: total(pod.requests for pod in existing.usage.daemons.values())
+                for name, existing in nodes.items()
             }
-            requests = {name: _less(host.load.requests, daemons[name]) for name, host in hosts.items()}
-            overhead = min(filter(None, daemons.values()), key=lambda each: each.get("cpu", 0), default={})
+            requests = {
+                name: _less(existing.usage.requests, daemons[name]) for name, existing in nodes.items()
+            }
+            overhead = min(
+                filter(None, daemons.values()), key=lambda requests: requests.get("cpu", 0), default={}
+            )
             units = self._unit_prices(pool_name, kind, total(requests.values()), overhead)
             for name, own in requests.items():
                 worth[name] = sum(amount * units.get(resource, 0) for resource, amount in own.items())
@@ -105,21 +113,25 @@ class Prices:
     def _unit_prices(
         self, pool_name: str, kind: str, demand: Resources, overhead: Resources
     ) -> dict[str, float]:
-        """What each resource costs in the cheapest fleet of fractional nodes that has room for the demand."""
-        pool = offerings_of(self._snapshot, self._settings, {}).pools.get(pool_name)
-        offered = [each for each in (pool.allowed if pool else ()) if each[1].capacity_type == kind]
+        """Works out what each resource costs in the cheapest set of fractional nodes that has room for the demand."""
+        pool = offering_table(self._snapshot, self._settings, {}).pools.get(pool_name)
+        offered = [pair for pair in (pool.allowed if pool else ()) if pair[1].capacity_type == kind]
         cheapest = {
-            each: offering.price for each, offering in sorted(offered, key=lambda each: -each[1].price)
+            instance_type: offering.price
+            for instance_type, offering in sorted(offered, key=lambda kind_: -kind_[1].price)
         }
         names = [
             name
             for name in sorted(demand)
-            if demand[name] and any(each.allocatable.get(name) for each in cheapest)
+            if demand[name] and any(instance_type.allocatable.get(name) for instance_type in cheapest)
         ]
         if not names:
             return {}
         room = np.array(
-            [[each.allocatable.get(name, 0) - overhead.get(name, 0) for name in names] for each in cheapest]
+            [
+                [instance_type.allocatable.get(name, 0) - overhead.get(name, 0) for name in names]
+                for instance_type in cheapest
+            ]
         )
         wanted = np.array([demand[name] for name in names], dtype=np.float64)
         highs = new_highs()

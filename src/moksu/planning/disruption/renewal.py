@@ -13,7 +13,7 @@ from moksu.planning.model.blockers import pod_blocker
 from moksu.planning.model.decisions import Cause, Move, Reason, Stay
 from moksu.planning.model.drift import expires_at, grace_period
 from moksu.planning.model.records import DRIFT_PAUSED
-from moksu.planning.model.rollouts import REPLACEMENTS_FAILING, Outcome
+from moksu.planning.model.rollouts import REPLACEMENTS_FAILING, TrialOutcome
 from moksu.planning.plan import Plan
 from moksu.planning.scheduling.empty_nodes import empty_nodes
 
@@ -27,25 +27,27 @@ _WORTH_WAITING_SECONDS = 900.0
 def replace_expired(survey: Survey) -> None:
     """Expiry that nothing holds back. A node whose pods have nowhere to go is deleted all the same."""
     due = [
-        each
-        for each in survey.candidates
-        if each.policy.forceful_expiry and expires_at(each.claim) <= survey.now and not each.is_empty
+        candidate
+        for candidate in survey.candidates
+        if candidate.policy.forceful_expiry
+        and expires_at(candidate.claim) <= survey.now
+        and not candidate.is_empty
     ]
     for queue in _by_pool(due):
-        fresh = [each for each in queue if each.name not in survey.known.backing_off]
+        fresh = [candidate for candidate in queue if candidate.name not in survey.known.backing_off]
         _replace(survey, fresh, _MAX_NODES, Reason.EXPIRED, forced=True)
 
 
 def replace_drifted(survey: Survey) -> None:
-    """Also the expired nodes of pools whose expiry obeys budgets."""
+    """Replaces drifted nodes, and the expired nodes of pools whose expiry obeys budgets."""
     due = [
-        each
-        for each in survey.candidates
+        candidate
+        for candidate in survey.candidates
         if (
-            each.name in survey.drifts
-            or (not each.policy.forceful_expiry and expires_at(each.claim) <= survey.now)
+            candidate.name in survey.drifts
+            or (not candidate.policy.forceful_expiry and expires_at(candidate.claim) <= survey.now)
         )
-        and survey.passes(each, survey.node_stay(each) or _pod_stay(survey, each))
+        and survey.passes(candidate, survey.node_stay(candidate) or _pod_stay(survey, candidate))
     ]
     survey.eligible[Reason.DRIFTED] = len(due)
     for queue in _by_pool(sorted(due, key=_urgency)):
@@ -56,7 +58,7 @@ def replace_drifted(survey: Survey) -> None:
         if pause := rollout_pause(survey, pool):
             survey.keep(queue, pause)
         elif turns:
-            drifted = [each for each in queue if each.name in survey.drifts]
+            drifted = [candidate for candidate in queue if candidate.name in survey.drifts]
             _replace(survey, drifted or queue, turns, Reason.DRIFTED if drifted else Reason.EXPIRED)
         survey.keep(queue, survey.allowance(pool, Reason.DRIFTED).stay)
 
@@ -68,7 +70,7 @@ def rollout_pause(survey: Survey, pool: NodePool) -> Stay | None:
         return Stay(Cause.DRIFT_PAUSED, f"its pool's drift is paused: {paused.message}", blocker)
     for trial in survey.trials.get(pool.name, ()):
         if trial.pod is not None:
-            state = "is paused, as" if trial.outcome is Outcome.FAILED else "waits, as"
+            state = "is paused, as" if trial.outcome is TrialOutcome.FAILED else "waits, as"
             message = f"its pool's drift {state} pod {trial.pod.key} is not Ready on its new node"
             return Stay(Cause.DRIFT_PAUSED, message, f"Pod/{trial.pod.key}")
     return None
@@ -98,8 +100,12 @@ def _replace(
     survey: Survey, queue: list[Candidate], most: int, reason: Reason, *, forced: bool = False
 ) -> None:
     """Makes one move of the first nodes whose pods can be placed."""
-    queue = [each for each in queue if each.name not in survey.closed]
-    queue = [each for each in queue if forced or survey.passes(each, survey.expectation_stay(each))]
+    queue = [candidate for candidate in queue if candidate.name not in survey.closed]
+    queue = [
+        candidate
+        for candidate in queue
+        if forced or survey.passes(candidate, survey.expectation_stay(candidate))
+    ]
     if queue and queue[0].pool.is_static:
         _replace_static(survey, queue[:most], reason, forced)
         return
@@ -107,8 +113,8 @@ def _replace(
     for _ in range(_MAX_WHAT_IFS):
         if not (batch := queue[:most]):
             return
-        pinned = {pod.key for each in batch for pod in _pinned_pods(survey, each)}
-        nodes = [each.node for each in batch]
+        pinned = {pod.key for candidate in batch for pod in _pinned_pods(survey, candidate)}
+        nodes = [candidate.node for candidate in batch]
         plan = place(survey.outlook.snapshot, nodes, closed, survey.now, survey.settings, leave_out=pinned)
         if not plan.unschedulable:
             _add(survey, batch, plan, reason, forced)
@@ -121,7 +127,7 @@ def _replace(
             if group := stuck.get(candidate.node.name):
                 message = f"no other node can take {group.pods[0].workload}: {group.reason}"
                 survey.keep([candidate], Stay(Cause.NO_ROOM, message))
-        queue = [each for each in queue if each.node.name not in stuck]
+        queue = [candidate for candidate in queue if candidate.node.name not in stuck]
         most = len(batch) - len(stuck) or 1
 
 
@@ -133,7 +139,7 @@ def _pinned_pods(survey: Survey, candidate: Candidate) -> list[Pod]:
 
 
 def _add(survey: Survey, batch: Sequence[Candidate], plan: Plan, reason: Reason, forced: bool) -> None:
-    pool, claims = batch[0].pool, tuple(each.claim for each in batch)
+    pool, claims = batch[0].pool, tuple(candidate.claim for candidate in batch)
     shortfall = (
         len(batch) - sum(node.pool == pool.name for node in plan.new_nodes) - max(0, survey.spare_nodes(pool))
     )
@@ -146,7 +152,7 @@ def _add(survey: Survey, batch: Sequence[Candidate], plan: Plan, reason: Reason,
     move = Move(
         reason=reason,
         claims=claims,
-        pods=tuple(pod for each in batch for pod in each.movable),
+        pods=tuple(pod for candidate in batch for pod in candidate.movable),
         new_nodes=new_nodes,
         on_nodes=plan.on_nodes,
         saving=survey.prices.saving(claims, new_nodes),
@@ -156,7 +162,7 @@ def _add(survey: Survey, batch: Sequence[Candidate], plan: Plan, reason: Reason,
 
 
 def _replace_static(survey: Survey, batch: Sequence[Candidate], reason: Reason, forced: bool) -> None:
-    """One for one, whatever the pods need."""
+    """A static pool's nodes are replaced one for one, whatever the pods need."""
     pool = batch[0].pool
     plan = Plan(
         new_nodes=tuple(empty_nodes(survey.snapshot, survey.now, survey.settings, [pool.name] * len(batch)))

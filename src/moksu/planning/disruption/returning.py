@@ -42,7 +42,7 @@ def return_to_preferred(survey: Survey) -> None:
         if not turns or rollout_pause(survey, pool):
             continue
         first = survey.known.round * _SINGLE_TRIALS % len(queue)
-        singles = [[each] for each in (queue[first:] + queue[:first])[:_SINGLE_TRIALS]]
+        singles = [[candidate] for candidate in (queue[first:] + queue[:first])[:_SINGLE_TRIALS]]
         batches = [queue[:turns]] if min(turns, len(queue)) > 1 else []
         if move := next(filter(None, (_move(survey, batch, rank) for batch in batches + singles)), None):
             survey.add(move)
@@ -74,11 +74,11 @@ def _move(survey: Survey, batch: Sequence[Candidate], rank: _Rank) -> Move | Non
         if _rank(snapshot, node.labels.get(keys.NODE_POOL, ""), node.labels) <= rank
     }
     closed = survey.closed | survey.doomed | no_better
-    plan = place(snapshot, [each.node for each in batch], closed, survey.now, survey.settings)
+    plan = place(snapshot, [candidate.node for candidate in batch], closed, survey.now, survey.settings)
     ranks = [_rank(snapshot, node.pool, node.choice.labels) for node in plan.new_nodes]
-    if plan.unschedulable or any(each <= rank for each in ranks):
+    if plan.unschedulable or any(new_rank <= rank for new_rank in ranks):
         return None
-    pool, claims = batch[0].pool, tuple(each.claim for each in batch)
+    pool, claims = batch[0].pool, tuple(candidate.claim for candidate in batch)
     if len(batch) - sum(node.pool == pool.name for node in plan.new_nodes) > survey.spare_nodes(pool):
         return None
     saving = survey.prices.saving(claims, plan.new_nodes)
@@ -91,7 +91,7 @@ def _move(survey: Survey, batch: Sequence[Candidate], rank: _Rank) -> Move | Non
         if narrowed is None:
             return None
         new_nodes = narrowed
-    pods = tuple(pod for each in batch for pod in each.movable)
+    pods = tuple(pod for candidate in batch for pod in candidate.movable)
     return Move(
         reason=Reason.RETURNING,
         claims=claims,

@@ -14,8 +14,8 @@ from moksu.api.duration import format_duration
 from moksu.api.nodeclaim import DISRUPTION_REASON, DRIFTED, INITIALIZED, NodeClaim
 from moksu.api.pod import Pod
 from moksu.api.settings import Settings
-from moksu.planning.disruption.pricing import Prices
-from moksu.planning.disruption.survey import pod_burden
+from moksu.planning.disruption.pricing import NodePrices
+from moksu.planning.disruption.survey import disruption_cost
 from moksu.planning.disruption.what_if import still_fit
 from moksu.planning.model.blockers import node_blocker, pod_blocker
 from moksu.planning.model.budgets import Allowance, allowance_of, is_down, is_tainted, usage_by_pool
@@ -63,7 +63,7 @@ class Objection:
 
 
 @dataclass(frozen=True)
-class Step:
+class MoveActions:
     taint: tuple[NodeClaim, ...] = ()
     delete: tuple[NodeClaim, ...] = ()
     """Once `last_objection` has none."""
@@ -101,9 +101,9 @@ class Stepper:
             if node is not None and is_tainted(claim, node):
                 self._reserve_evictions(node, always=True)
 
-    def step(self, move: Ongoing) -> Step:
+    def step(self, move: Ongoing) -> MoveActions:
         if objection := self._objection(move):
-            return Step(objection=objection)
+            return MoveActions(objection=objection)
         taint, delete, look_again_at = [], [], math.inf
         if not move.replacements_ready:
             look_again_at = move.record.started + JOIN_SECONDS
@@ -116,7 +116,7 @@ class Stepper:
                 look_again_at = min(look_again_at, marked.since + _SETTLE_SECONDS)
             elif move.replacements_ready and self._may_delete(move.record, claim, node):
                 delete.append(claim)
-        return Step(tuple(taint), tuple(delete), None, look_again_at)
+        return MoveActions(tuple(taint), tuple(delete), None, look_again_at)
 
     def _objection(self, move: Ongoing) -> Objection | None:
         record, snapshot = move.record, self._snapshot
@@ -215,10 +215,10 @@ def last_objection(
             stay = stay or pod_blocker(pods, pdbs, snapshot, now, settings)
         if stay is not None:
             return Objection(f"{node.name} must stay: {stay.message}", stay.cause is Cause.PDB and move.begun)
-        if record.reason is Reason.EMPTY and any(pod.movable and pod_burden(pod) for pod in pods):
+        if record.reason is Reason.EMPTY and any(pod.movable and disruption_cost(pod) for pod in pods):
             return Objection(f"{node.name} is no longer empty")
     unpriced = record.reason is Reason.UNDERUTILIZED and move.replacements and not move.begun
-    if unpriced and Prices(snapshot, settings).saving(move.claims, (), bought=move.replacements) <= 0:
+    if unpriced and NodePrices(snapshot, settings).saving(move.claims, (), bought=move.replacements) <= 0:
         return Objection("the replacements that were launched cost no less")
     pool = snapshot.pools.get(claims[0].pool_name)
     if pool is not None and pool.is_static:

@@ -13,7 +13,7 @@ from moksu.api.nodepool import NodePool
 from moksu.api.pod import Pod
 from moksu.api.settings import Settings
 from moksu.api.timestamps import format_timestamp
-from moksu.planning.disruption.pricing import Prices
+from moksu.planning.disruption.pricing import NodePrices
 from moksu.planning.disruption.what_if import Outlook, outlook_of
 from moksu.planning.model import blockers
 from moksu.planning.model.budgets import Allowance, allowance_of, invalid_settings, usage_by_pool
@@ -73,16 +73,16 @@ class Candidate:
         return tuple(pod for pod in self.pods if pod.movable)
 
     @cached_property
-    def burden(self) -> float:
+    def disruption_cost(self) -> float:
         """How much its pods mind a restart: about one for each."""
-        return sum(map(pod_burden, self.movable))
+        return sum(map(disruption_cost, self.movable))
 
     @property
     def is_empty(self) -> bool:
-        return not any(pod.movable and pod_burden(pod) for pod in self.pods)
+        return not any(pod.movable and disruption_cost(pod) for pod in self.pods)
 
 
-def pod_burden(pod: Pod) -> float:
+def disruption_cost(pod: Pod) -> float:
     """Karpenter's scale, from the pod's deletion cost and priority. Zero for a pod that does not count."""
     try:
         deletion_cost = int(pod.metadata.annotations.get(_DELETION_COST, 0)) / 2**27
@@ -114,20 +114,20 @@ class Survey:
             if not claim.deleting and claim.name not in self.closed and claim.is_true(INITIALIZED)
         )
         self._candidates = [
-            each for _, claim in sorted(snapshot.claims.items()) if (each := self._candidate(claim))
+            candidate for _, claim in sorted(snapshot.claims.items()) if (candidate := self._candidate(claim))
         ]
 
     @property
     def candidates(self) -> list[Candidate]:
-        return [each for each in self._candidates if each.name not in self.closed]
+        return [candidate for candidate in self._candidates if candidate.name not in self.closed]
 
     @cached_property
     def outlook(self) -> Outlook:
         return outlook_of(self.snapshot, self.now, self.settings)
 
     @cached_property
-    def prices(self) -> Prices:
-        return Prices(self.snapshot, self.settings)
+    def prices(self) -> NodePrices:
+        return NodePrices(self.snapshot, self.settings)
 
     @cached_property
     def drifts(self) -> Mapping[str, Drift]:
@@ -149,7 +149,7 @@ class Survey:
 
     @cached_property
     def trials(self) -> dict[str, list[Trial]]:
-        """By pool."""
+        """The replacements that are on trial, by pool."""
         by_pool: dict[str, list[Trial]] = {}
         for trial in trials_of(self.snapshot, self.drifts, self.now, self.settings):
             by_pool.setdefault(trial.claim.pool_name, []).append(trial)
@@ -159,10 +159,10 @@ class Survey:
     def doomed(self) -> set[str]:
         """Claims that are about to be replaced. A pod that moved onto one would restart twice."""
         return {
-            each.name
-            for each in self._candidates
-            if expires_at(each.claim) <= self.now
-            or (each.name in self.drifts and self.allowance(each.pool, Reason.DRIFTED).at_once)
+            candidate.name
+            for candidate in self._candidates
+            if expires_at(candidate.claim) <= self.now
+            or (candidate.name in self.drifts and self.allowance(candidate.pool, Reason.DRIFTED).at_once)
         }
 
     def allowance(self, pool: NodePool, reason: Reason) -> Allowance:
@@ -237,7 +237,7 @@ class Survey:
         return Stay(Cause.CONSOLIDATE_AFTER, message, blocker, due)
 
     def expectation_stay(self, candidate: Candidate) -> Stay | None:
-        """Ask last, since the first answer takes a plan for the pending pods."""
+        """Ask this last, since the first answer takes a plan for the pending pods."""
         return blockers.EXPECTING_PODS if candidate.node.name in self.outlook.nominated else None
 
     def min_nodes_stay(self, pool: NodePool) -> Stay:

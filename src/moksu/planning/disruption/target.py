@@ -1,16 +1,16 @@
-"""The target fleet for consolidation: which nodes to give up, and where their pods then go.
+"""The target of consolidation: which nodes to give up, and where their pods then go.
 
-The choice is made on a model that only approximates the rules between pods. The plan that comes with it is
-the planner's own, verified like any other, so a flaw in the model can cost a saving but never break a rule.
+The choice is made on a model that only approximates the rules between pods. The plan that comes with it is the
+planner's own, verified like any other, so a flaw in the model can cost a saving but never break a rule.
 """
 
 from collections.abc import Collection, Mapping
 
 from moksu.api.pod import Pod
 from moksu.api.settings import Settings
-from moksu.planning.capacity.cluster_nodes import fleet_of
-from moksu.planning.capacity.existing_node import State
-from moksu.planning.disruption.target_problem import FleetModel
+from moksu.planning.capacity.cluster_nodes import cluster_nodes
+from moksu.planning.capacity.existing_node import NodeState
+from moksu.planning.disruption.target_problem import TargetProblem
 from moksu.planning.optimiser.solver import solve
 from moksu.planning.plan import Plan
 from moksu.planning.planner import plan_placement, prepare
@@ -20,7 +20,7 @@ from moksu.planning.snapshot import Snapshot
 _ATTEMPTS = 3
 
 
-def choose_fleet(
+def choose_target(
     snapshot: Snapshot,
     keep_prices: Mapping[str, float],
     now: float,
@@ -35,9 +35,9 @@ def choose_fleet(
     off whatever moving its pods is worth. The plan is cheaper than the removed nodes at those prices. One that
     saves less than `minimum` may be returned, but has had little work.
     """
-    fleet = fleet_of(snapshot)
+    cluster = cluster_nodes(snapshot)
     pods = {
-        name: [pod for pod in fleet.hosts[fleet.index_of[name]].load.pods if pod.movable]
+        name: [pod for pod in cluster.nodes[cluster.index_of[name]].usage.pods if pod.movable]
         for name in sorted(keep_prices)
     }
     removed = _worth_removing(snapshot, pods, keep_prices, now, settings, closed_nodes, minimum)
@@ -59,7 +59,7 @@ def choose_fleet(
         if not plan.unschedulable:
             saves = sum(node.uncovered_price for node in plan.new_nodes) < price
             return (removed, plan) if saves else None
-        stuck = {pod.node_name for each in plan.unschedulable for pod in each.pods}
+        stuck = {pod.node_name for group in plan.unschedulable for pod in group.pods}
         removed = tuple(name for name in removed if name not in stuck)
     return None
 
@@ -75,13 +75,13 @@ def _worth_removing(
 ) -> tuple[str, ...]:
     if not any(pods.values()):
         return tuple(name for name in pods if keep_prices[name] > 0)
-    fleet = fleet_of(snapshot)
-    closed = fleet.named(closed_nodes) | fleet.in_state[State.COMING]
+    cluster = cluster_nodes(snapshot)
+    closed = cluster.named(closed_nodes) | cluster.in_state[NodeState.COMING]
     every_pod = [pod for own in pods.values() for pod in own]
-    scope, classes = prepare(snapshot, every_pod, now, settings, gone=fleet.named(pods), closed=closed)
-    model = FleetModel(
-        Schedule(scope, classes), {fleet.index_of[name]: keep_prices[name] for name in pods}, closed
+    scope, classes = prepare(snapshot, every_pod, now, settings, gone=cluster.named(pods), closed=closed)
+    model = TargetProblem(
+        Schedule(scope, classes), {cluster.index_of[name]: keep_prices[name] for name in pods}, closed
     )
     ceiling = sum(keep_prices.values()) - minimum
-    kept = model.hosts_used(solve(model.problem, start=model.as_it_stands(), ceiling=ceiling))
-    return tuple(name for name in pods if fleet.index_of[name] not in kept and keep_prices[name] > 0)
+    kept = model.nodes_used(solve(model.problem, start=model.as_it_stands(), ceiling=ceiling))
+    return tuple(name for name in pods if cluster.index_of[name] not in kept and keep_prices[name] > 0)

@@ -28,7 +28,7 @@ class Outlook:
     """The nodes that real pods are about to land on."""
 
     def pods_on(self, node: Node) -> list[Pod]:
-        """Those that need room elsewhere when the node goes, a buffer's included."""
+        """Lists the pods that need room elsewhere when the node goes, a buffer's included."""
         return [pod for pod in self.snapshot.pods_on(node) if pod.movable]
 
 
@@ -115,8 +115,8 @@ def _without_spot(
 ) -> tuple[InstanceType, ...]:
     def sold_out(instance_type: InstanceType) -> InstanceType:
         offerings = (
-            replace(each, available=False) if each.capacity_type == SPOT else each
-            for each in instance_type.offerings
+            replace(offering, available=False) if offering.capacity_type == SPOT else offering
+            for offering in instance_type.offerings
         )
         return replace(instance_type, offerings=tuple(offerings))
 

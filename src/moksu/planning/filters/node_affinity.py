@@ -3,22 +3,22 @@
 from moksu.api.podspec import PodSpec
 from moksu.api.requirements import NodeSelector, NodeSelectorTerm
 from moksu.planning.model.bits import Bits, union
-from moksu.planning.model.label_index import Sites
+from moksu.planning.model.label_index import LabelIndex
 
 
-def selected(sites: Sites, spec: PodSpec) -> Bits:
-    result = sites.all
+def selected(labelled: LabelIndex, spec: PodSpec) -> Bits:
+    result = labelled.all
     for key, value in spec.node_selector.items():
-        result &= sites.having(key, value)
+        result &= labelled.having(key, value)
     required = spec.affinity.node_affinity.required
-    return result if required is None else result & matching_selector(sites, required)
+    return result if required is None else result & matching_selector(labelled, required)
 
 
-def matching_selector(sites: Sites, selector: NodeSelector) -> Bits:
-    return union(matching_term(sites, term) for term in selector.node_selector_terms)
+def matching_selector(labelled: LabelIndex, selector: NodeSelector) -> Bits:
+    return union(matching_term(labelled, term) for term in selector.node_selector_terms)
 
 
-def matching_term(sites: Sites, term: NodeSelectorTerm) -> Bits:
+def matching_term(labelled: LabelIndex, term: NodeSelectorTerm) -> Bits:
     """An empty term matches no node."""
     requirements = term.match_expressions + term.match_fields
-    return sites.matching(requirements) if requirements else 0
+    return labelled.matching(requirements) if requirements else 0

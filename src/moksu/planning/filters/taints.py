@@ -1,13 +1,13 @@
-"""Taints and tolerations. Startup taints are left out by whoever lists a site's taints."""
+"""Taints and tolerations. Whoever lists a node's taints leaves its startup taints out."""
 
 from moksu.api.core import Toleration, untolerated
 from moksu.planning.model.bits import Bits, union
-from moksu.planning.model.label_index import Sites
+from moksu.planning.model.label_index import LabelIndex
 
 
-def tolerated(sites: Sites, tolerations: tuple[Toleration, ...], *, soft: bool = False) -> Bits:
+def tolerated(labelled: LabelIndex, tolerations: tuple[Toleration, ...], *, soft: bool = False) -> Bits:
     def compute() -> Bits:
-        groups = sites.taint_groups
+        groups = labelled.taint_groups
         return union(group for taints, group in groups if not untolerated(taints, tolerations, soft=soft))
 
-    return sites.masks.get(("tolerated", tolerations, soft), compute)
+    return labelled.masks.get(("tolerated", tolerations, soft), compute)

@@ -105,7 +105,14 @@ class Storage:
     def _template_of(self, pod: Pod, claim_name: str) -> VolumeClaimSpec | None:
         owner = self._snapshot.stateful_sets.get(pod.workload)
         templates = owner.spec.volume_claim_templates if owner else ()
-        return next((each.spec for each in templates if claim_name == f"{each.name}-{pod.name}"), None)
+        return next(
+            (
+                claim_template.spec
+                for claim_template in templates
+                if claim_name == f"{claim_template.name}-{pod.name}"
+            ),
+            None,
+        )
 
     def _read(self, pod: Pod, name: str, template: VolumeClaimSpec | None) -> tuple[VolumeClaimSpec, _Needs]:
         claim = self._snapshot.volume_claims.get(f"{pod.namespace}/{name}")
@@ -154,10 +161,12 @@ class Storage:
 
     def _awaiting_volume(self, storage_class: StorageClass) -> _Needs:
         """Nothing makes such volumes, so the pod goes where one of the free ones is."""
-        free = [each for each in self._free_volumes if each.spec.storage_class_name == storage_class.name]
+        free = [
+            volume for volume in self._free_volumes if volume.spec.storage_class_name == storage_class.name
+        ]
         if not free:
             return _Needs(problem=f"is not bound, and no volume of the class {storage_class.name} is free")
-        selectors = [each.spec.node_affinity.required for each in free]
+        selectors = [volume.spec.node_affinity.required for volume in free]
         if None in selectors:
             return _Needs(unbound=True)
         terms = tuple(term for selector in selectors if selector for term in selector.node_selector_terms)
@@ -171,8 +180,14 @@ class Storage:
     @cached_property
     def _default_class(self) -> StorageClass | None:
         classes = self._snapshot.storage_classes.values()
-        defaults = [each for each in classes if each.annotations.get(_DEFAULT_CLASS) == "true"]
-        return min(defaults, key=lambda each: (-each.created_at, each.name), default=None)
+        defaults = [
+            storage_class
+            for storage_class in classes
+            if storage_class.annotations.get(_DEFAULT_CLASS) == "true"
+        ]
+        return min(
+            defaults, key=lambda storage_class: (-storage_class.created_at, storage_class.name), default=None
+        )
 
 
 def _topology_of(volume: PersistentVolume) -> list[NodeSelector]:
@@ -191,8 +206,8 @@ def _allowed_topology(storage_class: StorageClass) -> list[NodeSelector]:
     terms = tuple(
         NodeSelectorTerm(
             match_expressions=tuple(
-                Requirement(key=each.key, operator="In", values=each.values)
-                for each in term.match_label_expressions
+                Requirement(key=topology_values.key, operator="In", values=topology_values.values)
+                for topology_values in term.match_label_expressions
             )
         )
         for term in storage_class.allowed_topologies

@@ -25,8 +25,8 @@ def admit(spec: PodSpec, namespace: str, snapshot: Snapshot) -> PodSpec:
     if defaults := _default_requests(namespace, snapshot):
         spec = replace(
             spec,
-            containers=tuple(_with_defaults(each, defaults) for each in spec.containers),
-            init_containers=tuple(_with_defaults(each, defaults) for each in spec.init_containers),
+            containers=tuple(_with_defaults(container, defaults) for container in spec.containers),
+            init_containers=tuple(_with_defaults(container, defaults) for container in spec.init_containers),
         )
     if runtime := snapshot.runtime_classes.get(spec.runtime_class_name):
         spec = replace(
@@ -65,4 +65,11 @@ def _priority(class_name: str, snapshot: Snapshot) -> int:
     if class_name:
         named = snapshot.priority_classes.get(class_name)
         return named.value if named else _SYSTEM_PRIORITIES.get(class_name, 0)
-    return min((each.value for each in snapshot.priority_classes.values() if each.global_default), default=0)
+    return min(
+        (
+            priority_class.value
+            for priority_class in snapshot.priority_classes.values()
+            if priority_class.global_default
+        ),
+        default=0,
+    )

@@ -14,7 +14,7 @@ from moksu.planning.model.planned_pods import is_held, replaced_claims
 from moksu.planning.model.pod_protection import node_protection, protection_of
 from moksu.planning.model.policy import SURGE
 from moksu.planning.model.records import MOVE, move_of
-from moksu.planning.model.surge import Verdict, is_asked_for, surge_verdict
+from moksu.planning.model.surge import SurgeVerdict, is_asked_for, surge_verdict
 from moksu.planning.snapshot import Snapshot
 
 EXPECTING_PODS = Stay(Cause.EXPECTING_PODS, "pods are on their way to it")
@@ -63,14 +63,14 @@ def pod_blocker(
     return by_pdb
 
 
-def _pdb_blocker(pod: Pod, pdbs: Pdbs, verdict: Verdict | None) -> Stay | None:
+def _pdb_blocker(pod: Pod, pdbs: Pdbs, verdict: SurgeVerdict | None) -> Stay | None:
     guarding = pdbs.guarding(pod)
     if not guarding:
         return None
     pdb = guarding[0]
     blocker = f"PodDisruptionBudget/{pdb.key}"
     if len(guarding) > 1:
-        names = ", ".join(sorted(each.name for each in guarding))
+        names = ", ".join(sorted(pdb.name for pdb in guarding))
         return Stay(Cause.PDB, f"pod {pod.key} cannot be evicted, as several PDBs cover it: {names}", blocker)
     status = pdbs.status(pdb)
     if status.disruptions_allowed > 0:
@@ -84,7 +84,7 @@ def _pdb_blocker(pod: Pod, pdbs: Pdbs, verdict: Verdict | None) -> Stay | None:
     return Stay(Cause.PDB, message, blocker)
 
 
-def _surge_blocker(pod: Pod, verdict: Verdict | None) -> Stay | None:
+def _surge_blocker(pod: Pod, verdict: SurgeVerdict | None) -> Stay | None:
     """A drain that would only wait for the surge is not begun."""
     if verdict is None or not verdict.wait:
         return None

@@ -28,9 +28,9 @@ class Usage:
 
     total: int = 0
     down: int = 0
-    """Being deleted, or not ready."""
+    """The nodes that are being deleted, or are not ready."""
     tainted: int = 0
-    """Up and running, but their step has begun."""
+    """The nodes that still run, but have been tainted for a move."""
     queued: int = 0
     """In a move, and waiting for their step."""
 
@@ -139,7 +139,7 @@ def _tightest(policy: Policy, usage: Usage, reason: Reason, now: float) -> tuple
     ]
     if not active:
         return UNLIMITED, "it waits for its turn", math.inf
-    rule = min(active, key=lambda each: each.limit(usage.total))
+    rule = min(active, key=lambda budget_rule: budget_rule.limit(usage.total))
     limit = rule.limit(usage.total)
     message = f"the pool's {rule.description} allows {count(limit, f'{reason} node')} to go at a time"
     if limit and (busy := usage.down + usage.tainted):

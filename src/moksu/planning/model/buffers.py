@@ -46,7 +46,11 @@ def buffer_key(workload: str) -> str:
 def buffer_pods(snapshot: Snapshot, settings: Settings) -> list[Pod]:
     if not settings.gates.capacity_buffer:
         return []
-    buffers = (each for _, each in sorted(snapshot.buffers.items()) if not each.deleting)
+    buffers = (
+        capacity_buffer
+        for _, capacity_buffer in sorted(snapshot.buffers.items())
+        if not capacity_buffer.deleting
+    )
     return [pod for buffer in buffers for pod in resolve_buffer(buffer, snapshot).pods]
 
 

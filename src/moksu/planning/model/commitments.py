@@ -15,7 +15,7 @@ _FAMILY = f"{keys.AWS_GROUP}/instance-family"
 @dataclass(frozen=True)
 class Commitment:
     amount: float
-    """Instances where a type is named, else on-demand dollars an hour."""
+    """The amount counts instances where a type is named, and otherwise on-demand dollars an hour."""
     breadth: int
     """AWS applies the narrowest commitment first, and so does the planner."""
     instance_type: str = ""
@@ -37,22 +37,27 @@ class Commitment:
 
 def commitments_of(settings: PlanningSettings) -> tuple[Commitment, ...]:
     declared = [
-        Commitment(each.count, 1 if each.zone else 2, instance_type=each.instance_type, zone=each.zone)
-        for each in settings.reserved_instances
+        Commitment(
+            reserved_instances.count,
+            1 if reserved_instances.zone else 2,
+            instance_type=reserved_instances.instance_type,
+            zone=reserved_instances.zone,
+        )
+        for reserved_instances in settings.reserved_instances
     ] + [
-        Commitment(each.hourly, 4)
-        if each.family == ANY_FAMILY
-        else Commitment(each.hourly, 3, family=each.family)
-        for each in settings.savings_plans
+        Commitment(savings_plan.hourly, 4)
+        if savings_plan.family == ANY_FAMILY
+        else Commitment(savings_plan.hourly, 3, family=savings_plan.family)
+        for savings_plan in settings.savings_plans
     ]
-    return tuple(sorted(declared, key=lambda each: each.breadth))
+    return tuple(sorted(declared, key=lambda commitment: commitment.breadth))
 
 
 def apply_commitments(
     commitments: Iterable[Commitment], nodes: Iterable[tuple[Mapping[str, str], float]]
 ) -> tuple[list[float], dict[Commitment, float]]:
-    """For nodes given as labels and price: the part of each price left to pay, and what each commitment has left."""
-    left = {each: each.amount for each in commitments}
+    """Takes nodes as labels and price, and returns what is left to pay of each, and what each commitment has left."""
+    left = {commitment: commitment.amount for commitment in commitments}
     uncovered = []
     for labels, price in nodes:
         for commitment, amount in left.items():

@@ -17,7 +17,7 @@ class Reason(StrEnum):
     DRIFTED = "Drifted"
     EXPIRED = "Expired"
     RETURNING = "Returning"
-    """To spot, or to a pool of higher weight."""
+    """Pods go back to spot, or to a pool of higher weight."""
 
     @property
     def budgeted_as(self) -> "Reason":
@@ -89,12 +89,12 @@ class Move:
     reason: Reason
     claims: tuple[NodeClaim, ...]
     pods: tuple[Pod, ...] = ()
-    """Those that restart elsewhere."""
+    """The pods that restart elsewhere."""
     new_nodes: tuple[NewNode, ...] = ()
     on_nodes: Mapping[str, tuple[Pod, ...]] = field(default_factory=dict)
     """The pods that go to existing nodes, by node name."""
     saving: float = 0.0
-    """Dollars an hour. Drift and expiry may cost money."""
+    """The saving in dollars an hour. Drift and expiry may cost money."""
     forced: bool = False
     """Expiry that no budget or annotation holds back."""
 
@@ -110,13 +110,13 @@ class Move:
 class DisruptionPlan:
     moves: tuple[Move, ...] = ()
     stays: Mapping[str, Stay] = field(default_factory=dict)
-    """By claim name. After a full search, every claim is here or in a move."""
+    """Why each claim stays. After a full search, every claim is here or in a move."""
     blocked_savings: Mapping[str, float] = field(default_factory=dict)
     """By claim name: estimated dollars an hour that lifting the node's cause could save."""
     lower_bounds: Mapping[str, float] = field(default_factory=dict)
-    """By pool: dollars an hour that no fleet of that pool's types could undercut for its pods."""
+    """The dollars an hour that no set of a pool's types could undercut for its pods, by pool."""
     eligible: Mapping[Reason, int] = field(default_factory=dict)
-    """The nodes that nothing but a budget or the lack of a better fleet keeps."""
+    """The nodes that only a budget, or the lack of anything cheaper, keeps."""
     next_look: float = math.inf
     """When time alone may next let an empty, drifted or expired node go."""
     next_search: float = math.inf

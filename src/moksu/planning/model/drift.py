@@ -30,7 +30,7 @@ class Drift:
 
 
 def drift_of(claim: NodeClaim, snapshot: Snapshot, now: float) -> Drift | None:
-    """From the pool alone: the provider knows of other kinds."""
+    """Finds drift from the pool alone. The provider knows of other kinds."""
     pool = snapshot.pools.get(claim.pool_name)
     if pool is None or not claim.is_true(LAUNCHED):
         return None
@@ -49,8 +49,15 @@ def target_node(pod: Pod) -> str | None:
     required = pod.spec.affinity.node_affinity.required
     if pod.node_name or not pod.is_daemon or required is None:
         return None
-    fields = (each for term in required.node_selector_terms for each in term.match_fields)
-    return next((each.values[0] for each in fields if each.operator == "In" and each.values), None)
+    fields = (requirement for term in required.node_selector_terms for requirement in term.match_fields)
+    return next(
+        (
+            requirement.values[0]
+            for requirement in fields
+            if requirement.operator == "In" and requirement.values
+        ),
+        None,
+    )
 
 
 def crowding_of(claim: NodeClaim, waiting: Iterable[Pod], snapshot: Snapshot, now: float) -> Drift | None:
@@ -61,8 +68,8 @@ def crowding_of(claim: NodeClaim, waiting: Iterable[Pod], snapshot: Snapshot, no
     staying = [pod for pod in snapshot.pods_on(node) if not pod.deleting]
     for pod in waiting:
         if pod.unschedulable and not pod.nominated_node_name and now >= pod.created_at + DAEMON_PATIENCE:
-            beside_daemons = total([pod.requests, *(each.requests for each in staying if not each.movable)])
-            beside_all = total([pod.requests, *(each.requests for each in staying)])
+            beside_daemons = total([pod.requests, *(pod.requests for pod in staying if not pod.movable)])
+            beside_all = total([pod.requests, *(pod.requests for pod in staying)])
             if fits(beside_daemons, node.allocatable) and not fits(beside_all, node.allocatable):
                 return Drift("DaemonSetDoesNotFit", f"the node has no room for DaemonSet {pod.workload}")
     return None
@@ -94,7 +101,7 @@ def _template_drift(claim: NodeClaim, pool: NodePool, snapshot: Snapshot) -> Dri
     A claim that matches the annotation alone has therefore drifted only if a difference can be named.
     """
     own = claim.annotations.get(keys.POOL_HASH)
-    versions = {each.annotations.get(keys.POOL_HASH_VERSION, POOL_HASH_VERSION) for each in (claim, pool)}
+    versions = {obj.annotations.get(keys.POOL_HASH_VERSION, POOL_HASH_VERSION) for obj in (claim, pool)}
     if own is None or versions != {POOL_HASH_VERSION}:
         return None
     try:
@@ -166,4 +173,6 @@ def _is_offered(instance_type: InstanceType, claim: NodeClaim) -> bool:
     kind = claim.labels.get(keys.CAPACITY_TYPE, keys.ON_DEMAND)
     kinds = (kind, keys.ON_DEMAND) if kind == keys.RESERVED else (kind,)
     zone = claim.labels.get(keys.ZONE)
-    return any(each.zone == zone and each.capacity_type in kinds for each in instance_type.offerings)
+    return any(
+        offering.zone == zone and offering.capacity_type in kinds for offering in instance_type.offerings
+    )

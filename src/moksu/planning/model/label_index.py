@@ -10,12 +10,12 @@ from moksu.planning.caches import Memo
 from moksu.planning.model.bits import Bits, union
 
 NAME_FIELD = "metadata.name"
-"""Read like a label, for `matchFields`."""
+"""A node's name is read like a label, for `matchFields`."""
 UNNAMED = "(new node)"
 """The name of a node that does not exist yet. No selector can hold it."""
 
 
-class Sites(ABC):
+class LabelIndex(ABC):
     def __init__(self, size: int) -> None:
         self.size = size
         self.all: Bits = (1 << size) - 1
@@ -34,13 +34,13 @@ class Sites(ABC):
         return list(self._read_taints())
 
     def column(self, key: str) -> Sequence[str | None]:
-        """Each site's value of a label, or None where it has none."""
+        """Lists each member's value of a label, or None where it has none."""
         if key not in self._columns:
             self._columns[key] = self._read_label(key)
         return self._columns[key]
 
     def domains(self, key: str) -> dict[str | None, Bits]:
-        """The sites with each value of a label."""
+        """Maps each value of a label to the members that have it."""
         if key not in self._domains:
             found: dict[str | None, Bits] = {}
             for index, value in enumerate(self.column(key)):
@@ -62,6 +62,6 @@ class Sites(ABC):
             domains = self.domains(requirement.key)
             if requirement.operator == "In":
                 return union(domains.get(value, 0) for value in requirement.values)
-            return union(sites for value, sites in domains.items() if requirement.admits(value))
+            return union(labelled for value, labelled in domains.items() if requirement.admits(value))
 
         return self.masks.get(requirement, compute)

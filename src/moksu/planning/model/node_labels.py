@@ -25,7 +25,7 @@ def auto_mode_labels(labels: Mapping[str, str]) -> dict[str, str]:
 
 
 def with_aliases(labels: Mapping[str, str]) -> dict[str, str]:
-    """All that a new node will carry once kubelet, the storage driver and moksu have labelled it."""
+    """Returns all that a new node will carry once kubelet, the storage driver and moksu have labelled it."""
     known = {keys.OS: "linux", **labels}
     deprecated = {alias: known[key] for alias, key in keys.ALIASES.items() if key in known}
     return deprecated | auto_mode_labels(known) | known

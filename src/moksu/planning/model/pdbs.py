@@ -50,7 +50,7 @@ class Pdbs:
         return pdbs
 
     def status(self, pdb: PodDisruptionBudget) -> DisruptionBudgetStatus:
-        """For a manifest that no cluster has seen, it is worked out from the pods."""
+        """The status of a manifest that no cluster has seen is worked out from the pods."""
         if pdb.status is not None:
             return pdb.status
         if pdb.key not in self._worked_out:

@@ -53,7 +53,7 @@ def encode_planned(counts: Mapping[str, int]) -> str:
 
 
 def planned_pods(claim: NodeClaim) -> Counter[str]:
-    """Empty if the annotation is missing or damaged: kube-scheduler then places the pods."""
+    """A missing or damaged annotation lists no pods, and kube-scheduler then places them."""
     try:
         return +Counter(msgspec.json.decode(claim.annotations.get(PLANNED_PODS, "{}"), type=dict[str, int]))
     except msgspec.DecodeError:

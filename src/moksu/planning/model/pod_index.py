@@ -63,13 +63,14 @@ def term_query(
 def all_of(queries: Sequence[PodQuery]) -> PodQuery:
     namespaces = frozenset.intersection(*(query.namespaces for query in queries))
     return PodQuery(
-        namespaces, tuple(dict.fromkeys(each for query in queries for each in query.requirements))
+        namespaces,
+        tuple(dict.fromkeys(requirement for query in queries for requirement in query.requirements)),
     )
 
 
 def namespace_labels(snapshot: Snapshot, in_use: Iterable[str]) -> dict[str, Mapping[str, str]]:
     """Manifests often leave a Namespace out. Each has at least the label that holds its name."""
-    declared = {name: each.labels for name, each in snapshot.namespaces.items()}
+    declared = {name: namespace.labels for name, namespace in snapshot.namespaces.items()}
     return {name: {**declared.get(name, {}), _NAMESPACE_NAME: name} for name in (*declared, *in_use)}
 
 
@@ -98,7 +99,9 @@ class PodIndex(Generic[T]):
     def select(self, query: PodQuery) -> list[T]:
         if not query.namespaces:
             return []
-        shortlists = [self._listed(each) for each in query.requirements if each.operator == "In"]
+        shortlists = [
+            self._listed(requirement) for requirement in query.requirements if requirement.operator == "In"
+        ]
         candidates = [self._items[index] for index in min(shortlists, key=len)] if shortlists else self._items
         return [item for item in candidates if query.matches(item)]
 

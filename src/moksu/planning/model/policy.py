@@ -66,7 +66,7 @@ _MAX_WINDOW_LENGTH = 400
 
 
 @dataclass(frozen=True)
-class Rule:
+class BudgetRule:
     """A budget, or a window outside which nothing may be disrupted."""
 
     description: str
@@ -83,15 +83,15 @@ class Rule:
 class Policy:
     consolidation: str
     consolidate_after: float
-    budgets: tuple[Rule, ...]
-    windows: tuple[Rule, ...]
+    budgets: tuple[BudgetRule, ...]
+    windows: tuple[BudgetRule, ...]
     nodes_per_hour: int | None
     forceful_expiry: bool
     min_saving: MinSaving
     return_after: float | None
     min_nodes: int
     problems: tuple[str, ...]
-    """With any, the pool allows no voluntary disruption."""
+    """While there is any problem, the pool allows no voluntary disruption."""
 
 
 def policy_of(pool: NodePool, settings: Settings) -> Policy:
@@ -159,12 +159,12 @@ def _misspelling(key: str) -> str | None:
     """A limit under a mistyped key would otherwise silently not apply."""
     if not key.startswith(_PREFIX) or key in _KEYS:
         return None
-    names = [each.removeprefix(_PREFIX) for each in _KEYS]
+    names = [known.removeprefix(_PREFIX) for known in _KEYS]
     close = difflib.get_close_matches(key.removeprefix(_PREFIX).lower(), names, 1, 0.85)
     return f"{key}: there is no such annotation: write {_PREFIX}{close[0]}" if close else None
 
 
-def _budget(budget: Budget, index: int, zone: tzinfo) -> Rule:
+def _budget(budget: Budget, index: int, zone: tzinfo) -> BudgetRule:
     size = _NODES.fullmatch(budget.nodes)
     if size is None or (size[2] and int(size[1]) > 100):
         raise InputError(f"{budget.nodes[:64]!r} is neither a number of nodes nor a percentage")
@@ -175,23 +175,23 @@ def _budget(budget: Budget, index: int, zone: tzinfo) -> Rule:
     elif budget.schedule is not None or budget.duration is not None:
         raise InputError("schedule and duration go together")
     reasons = _reasons(BUDGET_REASONS if budget.reasons is None else budget.reasons)
-    return Rule(f"budgets[{index}] ({description})", reasons, window, int(size[1]), bool(size[2]))
+    return BudgetRule(f"budgets[{index}] ({description})", reasons, window, int(size[1]), bool(size[2]))
 
 
-def _windows(text: str, zone: tzinfo) -> tuple[Rule, ...]:
+def _windows(text: str, zone: tzinfo) -> tuple[BudgetRule, ...]:
     entries = [" ".join(entry.split()) for entry in re.split("[;\n]", text) if entry.strip()]
     if not 0 < len(entries) <= _MAX_WINDOWS:
         raise InputError(f"write from 1 to {_MAX_WINDOWS} windows, like '0 22 * * mon-fri for 6h'")
     return tuple(_window(entry, zone) for entry in entries)
 
 
-def _window(text: str, zone: tzinfo) -> Rule:
+def _window(text: str, zone: tzinfo) -> BudgetRule:
     match = _WINDOW.fullmatch(text) if len(text) <= _MAX_WINDOW_LENGTH else None
     if match is None:
         raise InputError(f"{text[:64]!r} is not a window: write it like '0 22 * * mon-fri for 6h'")
     names = BUDGET_REASONS if match["reasons"] is None else tuple(map(str.strip, match["reasons"].split(",")))
     window = Window(parse_schedule(match["schedule"]), seconds(match["duration"]), zone)
-    return Rule(f"'{text}' {zone}", _reasons(names), window)
+    return BudgetRule(f"'{text}' {zone}", _reasons(names), window)
 
 
 def _reasons(names: tuple[str, ...]) -> frozenset[Reason]:

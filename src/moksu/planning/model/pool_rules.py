@@ -18,7 +18,7 @@ from moksu.planning.model.node_labels import canonical_key
 Asked = Mapping[str, tuple[str, ...]]
 """The node labels that pods' rules mention, with the values that they name."""
 
-# Each combination of open labels multiplies a pool's rows.
+# Each combination of open labels multiplies a pool's offerings.
 _MAX_VARIANTS = 128
 
 
@@ -26,12 +26,12 @@ _MAX_VARIANTS = 128
 class PoolRules:
     name: str
     types: Sequence[InstanceType]
-    """All that the node class offers."""
+    """Every type that the node class offers."""
     labels: Mapping[str, str]
-    """Those that every node of the pool carries."""
+    """The labels that every node of the pool carries."""
     taints: tuple[Taint, ...]
     requirements: tuple[Requirement, ...]
-    """On labels that the instance decides."""
+    """The pool's requirements on labels that the instance decides."""
     offering_keys: frozenset[str]
     """The labels that differ between the offerings of one type."""
     open_labels: Mapping[str, tuple[Requirement, ...]]
@@ -46,8 +46,12 @@ class PoolRules:
         for requirement in requirements:
             if requirement.key not in self.offering_keys:
                 admits = cache(requirement.admits)
-                types = [each for each in types if admits(type_label(each, requirement.key))]
-        on_offering = [each for each in requirements if each.key in self.offering_keys]
+                types = [
+                    instance_type
+                    for instance_type in types
+                    if admits(type_label(instance_type, requirement.key))
+                ]
+        on_offering = [requirement for requirement in requirements if requirement.key in self.offering_keys]
 
         @cache
         def is_allowed(zone: str, capacity_type: str, *more: tuple[str, str]) -> bool:
@@ -73,12 +77,19 @@ class PoolRules:
     def values_of(self, key: str, named_by_pods: Sequence[str] = ()) -> list[str | None]:
         """What an open label can be; None leaves it off."""
         requirements = self.open_labels[key]
-        listed = [value for each in requirements if each.operator == "In" for value in each.values]
-        bounds = [value for each in requirements for value in each.values]
+        listed = [
+            value
+            for requirement in requirements
+            if requirement.operator == "In"
+            for value in requirement.values
+        ]
+        bounds = [value for requirement in requirements for value in requirement.values]
         invented = [None, *_neighbours(bounds), "0", *named_by_pods, *_neighbours(named_by_pods)]
         candidates: list[str | None] = [self.labels[key]] if key in self.labels else [*(listed or invented)]
         return [
-            value for value in dict.fromkeys(candidates) if all(each.admits(value) for each in requirements)
+            value
+            for value in dict.fromkeys(candidates)
+            if all(requirement.admits(value) for requirement in requirements)
         ]
 
 
@@ -96,7 +107,9 @@ def pool_rules(pool: NodePool, types: Sequence[InstanceType]) -> PoolRules:
     def instance_decides(key: str) -> bool:
         return key in type_keys or key in offering_keys or keys.is_set_by_cloud(key)
 
-    stated = [replace(each, key=canonical_key(each.key)) for each in template.spec.requirements]
+    stated = [
+        replace(requirement, key=canonical_key(requirement.key)) for requirement in template.spec.requirements
+    ]
     fixed = [
         Requirement(key=canonical_key(key), operator="In", values=(value,)) for key, value in own.items()
     ]
@@ -115,7 +128,9 @@ def pool_rules(pool: NodePool, types: Sequence[InstanceType]) -> PoolRules:
         types=types,
         labels={**own, **by_moksu},
         taints=template.spec.taints or (),
-        requirements=tuple(each for each in stated + fixed if instance_decides(each.key)),
+        requirements=tuple(
+            requirement for requirement in stated + fixed if instance_decides(requirement.key)
+        ),
         offering_keys=frozenset(offering_keys),
         open_labels=open_labels,
     )
@@ -132,4 +147,4 @@ def _neighbours(values: Iterable[str]) -> Iterator[str]:
     for value in values:
         with suppress(ValueError):
             bound = int(value)
-            yield from (str(each) for each in (bound, bound + 1, bound - 1) if each >= 0)
+            yield from (str(number) for number in (bound, bound + 1, bound - 1) if number >= 0)

@@ -19,7 +19,7 @@ REPLACEMENTS_FAILING = "ReplacementsFailing"
 _STEADY_SECONDS = 60.0
 
 
-class Outcome(Enum):
+class TrialOutcome(Enum):
     OPEN = auto()
     """Its pods have not come yet, or have only just become Ready."""
     WAITING = auto()
@@ -32,9 +32,9 @@ class Trial:
     """A drifted node's replacement, until the pods that were Ready before are Ready on it."""
 
     claim: NodeClaim
-    outcome: Outcome
+    outcome: TrialOutcome
     pod: Pod | None = None
-    """One that is not Ready."""
+    """A pod that is not Ready."""
     changes_at: float = math.inf
 
 
@@ -64,11 +64,13 @@ def _trial(
     for pod in unsteady:
         deadline = _start(pod) + timeout
         if now >= deadline and _steady_at(pod) - _STEADY_SECONDS >= deadline:
-            return Trial(claim, Outcome.FAILED, pod, changes_at)
+            return Trial(claim, TrialOutcome.FAILED, pod, changes_at)
     if unready := next((pod for pod in unsteady if not pod.ready), None):
-        return Trial(claim, Outcome.WAITING, unready, changes_at)
+        return Trial(claim, TrialOutcome.WAITING, unready, changes_at)
     more_to_come = any(name in snapshot.claims for name in replaced_claims(claim))
-    return Trial(claim, Outcome.OPEN if unsteady or more_to_come else Outcome.PASSED, None, changes_at)
+    return Trial(
+        claim, TrialOutcome.OPEN if unsteady or more_to_come else TrialOutcome.PASSED, None, changes_at
+    )
 
 
 def _start(pod: Pod) -> float:

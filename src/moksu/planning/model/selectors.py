@@ -16,7 +16,7 @@ def selector_requirements(spec: PodSpec) -> tuple[Requirement, ...]:
 def mentioned(spec: PodSpec) -> Iterator[Requirement]:
     """Every requirement that the pod makes of a node's labels, required or preferred."""
     affinity = spec.affinity.node_affinity
-    terms = [each.preference for each in affinity.preferred]
+    terms = [preferred.preference for preferred in affinity.preferred]
     if affinity.required:
         terms += affinity.required.node_selector_terms
     if spec.node_selector:
@@ -38,4 +38,4 @@ def describe(requirements: Iterable[Requirement]) -> str:
 def affinity_terms(spec: PodSpec) -> Iterator[PodAffinityTerm]:
     for affinity in (spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity):
         yield from affinity.required
-        yield from (each.pod_affinity_term for each in affinity.preferred)
+        yield from (weighted.pod_affinity_term for weighted in affinity.preferred)

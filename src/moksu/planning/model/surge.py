@@ -40,7 +40,7 @@ class SurgeRecord(Model):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class SurgeVerdict:
     deployment: Deployment
     refusal: str = ""
     """Why two copies would be unsafe, so that the pod is evicted like any other."""
@@ -60,13 +60,13 @@ def is_asked_for(snapshot: Snapshot) -> bool:
     owners = (snapshot.pools, snapshot.deployments)
     return snapshot.caches[_ASKED].get(
         tuple(map(id, owners)),
-        lambda: any(SURGE in each.annotations for kind in owners for each in kind.values()),
+        lambda: any(SURGE in owner.annotations for kind in owners for owner in kind.values()),
         keep_alive=owners,
     )
 
 
-def surge_verdict(pod: Pod, snapshot: Snapshot, now: float, settings: Settings) -> Verdict | None:
-    """None unless the pod is the only replica of a Deployment, is Ready, and has been opted in."""
+def surge_verdict(pod: Pod, snapshot: Snapshot, now: float, settings: Settings) -> SurgeVerdict | None:
+    """Returns None unless the pod is the only replica of a Deployment, is Ready, and has been opted in."""
     owner = pod.controller
     if not settings.disruption.surge or owner is None or owner.kind != "ReplicaSet" or not pod.ready:
         return None
@@ -76,20 +76,22 @@ def surge_verdict(pod: Pod, snapshot: Snapshot, now: float, settings: Settings) 
     node = snapshot.nodes.get(pod.node_name)
     pool = snapshot.pools.get(node.labels.get(NODE_POOL, "")) if node else None
     asked = (
-        each.annotations[SURGE] for each in (pod, deployment, pool) if each and SURGE in each.annotations
+        source.annotations[SURGE]
+        for source in (pod, deployment, pool)
+        if source and SURGE in source.annotations
     )
     try:
         if not boolean(next(asked, "false").strip()):
             return None
     except InputError as error:
-        return Verdict(deployment, wait=f"{SURGE}: {error}")
+        return SurgeVerdict(deployment, wait=f"{SURGE}: {error}")
     if refusal := _refusal(pod, deployment, snapshot):
-        return Verdict(deployment, refusal=refusal)
+        return SurgeVerdict(deployment, refusal=refusal)
     if now < _retry_time(pod):
-        return Verdict(deployment, wait="its last surge was undone")
+        return SurgeVerdict(deployment, wait="its last surge was undone")
     status = deployment.status
     rolling = status.replicas > 1 or status.observed_generation < deployment.metadata.generation
-    return Verdict(deployment, wait="its Deployment is rolling out" if rolling else "")
+    return SurgeVerdict(deployment, wait="its Deployment is rolling out" if rolling else "")
 
 
 def start_patch(pod: Pod, deployment: Deployment, now: float) -> Json | None:
@@ -105,8 +107,8 @@ def start_patch(pod: Pod, deployment: Deployment, now: float) -> Json | None:
         started=now,
     )
     owners = [
-        to_json(each) | ({"controller": False} if each is owner else {})
-        for each in pod.metadata.owner_references
+        to_json(reference) | ({"controller": False} if reference is owner else {})
+        for reference in pod.metadata.owner_references
     ]
     changes = {
         "labels": {POD_TEMPLATE_HASH: None},
@@ -120,13 +122,15 @@ def undo_patch(pod: Pod, retry_at: float | None = None) -> Json | None:
     if SURGING not in pod.annotations:
         return None
     record = surge_of(pod)
-    replica_set = next((each for each in pod.metadata.owner_references if each.kind == "ReplicaSet"), None)
+    replica_set = next(
+        (reference for reference in pod.metadata.owner_references if reference.kind == "ReplicaSet"), None
+    )
     # A ReplicaSet's name ends with its hash, so even a damaged record can be undone.
     revision = record.hash if record else replica_set.name.rpartition("-")[2] if replica_set else None
     adopt = pod.controller is None
     owners = [
-        to_json(each) | ({"controller": True} if adopt and each is replica_set else {})
-        for each in pod.metadata.owner_references
+        to_json(reference) | ({"controller": True} if adopt and reference is replica_set else {})
+        for reference in pod.metadata.owner_references
     ]
     annotations = {SURGING: None, SURGE_AFTER: format_timestamp(retry_at) if retry_at else None}
     changes = {"labels": {POD_TEMPLATE_HASH: revision}, "annotations": annotations}

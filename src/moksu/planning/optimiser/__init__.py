@@ -1,4 +1,4 @@
-"""The cheapest fleet for classes of pods: a cutting-stock solver, and its bridge to the planner."""
+"""The cheapest nodes for groups of pods: a cutting-stock solver and its problem. It knows no Kubernetes."""
 
 from moksu.planning.optimiser.bridge import optimise
 

@@ -1,4 +1,4 @@
-"""A cost that no packing can undercut: the cheapest fractional fleet with enough room in total.
+"""A cost that no packing can undercut: the cheapest fractional packing with enough room in total.
 
 It ignores how items split between bins, so it is near the optimum where items are small against bins
 and loose where one item nearly fills a bin.
@@ -9,7 +9,7 @@ from __future__ import annotations
 import highspy
 import numpy as np
 
-from moksu.planning.optimiser.problem import Floats, Problem, counts_of, demands_of, distinct_masks
+from moksu.planning.optimiser.problem import BinProblem, Floats, counts_of, demands_of, distinct_masks
 from moksu.planning.optimiser.pruning import prune
 from moksu.planning.optimiser.relaxation import add_columns, add_empty_rows, new_highs
 from moksu.planning.optimiser.table import copies_that_fit
@@ -19,8 +19,8 @@ _MAX_MASKS = 64
 _MAX_ITEMS = 64
 
 
-def lower_bound(problem: Problem) -> float | None:
-    """For placing every item in a problem without residents. None if no bound was proved."""
+def lower_bound(problem: BinProblem) -> float | None:
+    """Bounds the cost of placing every item of a problem without residents, or returns None if nothing was proved."""
     if not problem.items:
         return 0.0
     problem, _ = prune(problem)
@@ -41,7 +41,7 @@ def lower_bound(problem: Problem) -> float | None:
     return float(highs.getObjectiveValue()) if solved else None
 
 
-def _room_rows(problem: Problem) -> Floats:
+def _room_rows(problem: BinProblem) -> Floats:
     """The kinds in a mask must have room for all the items that are confined to that mask."""
     masks, mask_rows = distinct_masks(problem.items)
     counts = counts_of(problem)
@@ -56,7 +56,7 @@ def _room_rows(problem: Problem) -> Floats:
     return np.vstack(rows)
 
 
-def _item_rows(problem: Problem) -> Floats:
+def _item_rows(problem: BinProblem) -> Floats:
     """The bins must have enough whole places for each of the items that need most bins, and the largest."""
     items, demands = problem.items, demands_of(problem)
     sizes = (demands / (np.abs(problem.kinds.room).max(axis=0) + 1)).max(axis=1)

@@ -7,7 +7,15 @@ from collections.abc import Sequence
 
 from moksu.planning.optimiser.bound import lower_bound
 from moksu.planning.optimiser.packing import PackedNode, Packing, PackingProblem
-from moksu.planning.optimiser.problem import TOLERANCE, Bin, Mask, Problem, bins_by_kind, cost_of, unplaced_by
+from moksu.planning.optimiser.problem import (
+    TOLERANCE,
+    Bin,
+    BinProblem,
+    Mask,
+    bins_by_kind,
+    cost_of,
+    unplaced_by,
+)
 from moksu.planning.optimiser.robustness import survivable
 from moksu.planning.optimiser.solver import remainder, renumbered, solve
 from moksu.planning.optimiser.translation import Translation, Translator
@@ -22,7 +30,7 @@ def optimise(
 ) -> Packing:
     """`effort` scales the bounds on work; at zero the incumbent only gains its lower bound.
 
-    With `any_order` the fleet may cost more than the incumbent: its spare room is there on purpose, so that
+    With `any_order` the packing may cost more than the incumbent: its spare room is there on purpose, so that
     the pods still fit when kube-scheduler places them its own way. A packing above `ceiling` is of no use, and
     gets little work.
     """
@@ -61,15 +69,15 @@ def _search(
     return translation, bins
 
 
-def _under_tight_limits(problem: Problem, bins: Sequence[Bin]) -> Mask:
-    """By kind."""
+def _under_tight_limits(problem: BinProblem, bins: Sequence[Bin]) -> Mask:
+    """Flags the kinds that draw on a limit which is nearly used up."""
     usage = problem.kinds.usage
     tight = bins_by_kind(problem, bins) @ usage >= _TIGHT_SHARE * problem.limits
     under: Mask = usage @ tight > 0
     return under
 
 
-def _repacked(problem: Problem, bins: Sequence[Bin], beside: Sequence[Bin], effort: float) -> list[Bin]:
+def _repacked(problem: BinProblem, bins: Sequence[Bin], beside: Sequence[Bin], effort: float) -> list[Bin]:
     if not bins:
         return []
     rest, items = remainder(problem, beside)

@@ -12,14 +12,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from moksu.planning.optimiser.loading import Loading, evenly
-from moksu.planning.optimiser.problem import Bin, Floats, Indexes, Problem, demands_of, unplaced_by
+from moksu.planning.optimiser.problem import Bin, BinProblem, Floats, Indexes, demands_of, unplaced_by
 
 # Replicas go to several bins where the guide allows it, so that one lost node takes few of them.
 _BINS_PER_ITEM = 8
 
 
 def deal(
-    problem: Problem, grouped: Problem, groups: Sequence[Sequence[int]], guide: Sequence[Bin]
+    problem: BinProblem, grouped: BinProblem, groups: Sequence[Sequence[int]], guide: Sequence[Bin]
 ) -> list[Bin]:
     """The guide's bins with true contents. Some copies may be left out, and some bins empty."""
     if not guide:
@@ -36,7 +36,7 @@ def deal(
 
 
 class _Dealer:
-    def __init__(self, problem: Problem, grouped: Problem, guide: Sequence[Bin]) -> None:
+    def __init__(self, problem: BinProblem, grouped: BinProblem, guide: Sequence[Bin]) -> None:
         self.loading = Loading(problem, [one.kind for one in guide])
         self.scale = self.loading.room + 1
         self._means = demands_of(grouped)
@@ -100,7 +100,7 @@ class _Dealer:
         """Returns each bin that got copies, and how many."""
         order = (-merit).argsort(kind="stable")[:wanted]
         copies = evenly(wanted, places[order].astype(int).tolist(), _BINS_PER_ITEM)
-        dealt = [each for each in zip(bins[order].tolist(), copies, strict=True) if each[1]]
+        dealt = [pair for pair in zip(bins[order].tolist(), copies, strict=True) if pair[1]]
         for index, amount in dealt:
             self.loading.put_in(item, index, amount)
         return dealt

@@ -11,9 +11,9 @@ import math
 import numpy as np
 
 from moksu.planning.optimiser.pricing import Pricer, distinct
-from moksu.planning.optimiser.problem import TOLERANCE, Bin, Floats, Indexes, Problem
+from moksu.planning.optimiser.problem import TOLERANCE, Bin, BinProblem, Floats, Indexes
 from moksu.planning.optimiser.relaxation import Relaxation
-from moksu.planning.optimiser.table import Table, as_bin
+from moksu.planning.optimiser.table import DenseProblem, as_bin
 
 # These hold at an effort of one.
 _FIRST_PASSES = 36
@@ -33,8 +33,8 @@ _WHOLE = 1e-6
 class Dive:
     """One run over a problem of at most a few hundred items."""
 
-    def __init__(self, problem: Problem, random: np.random.Generator, effort: float) -> None:
-        self._table = table = Table(problem)
+    def __init__(self, problem: BinProblem, random: np.random.Generator, effort: float) -> None:
+        self._table = table = DenseProblem(problem)
         table.left *= (table.most > 0).any(axis=0) | table.residents.any(axis=0)
         self._pricer = Pricer(table, random)
         self._effort = effort
@@ -135,7 +135,7 @@ class Dive:
         return bins
 
     def _take(self, kind: int, pattern: Floats, times: int) -> list[Bin]:
-        """Up to `times` bins of the pattern, within the limits, and none that would add nothing."""
+        """Takes up to `times` bins of the pattern, within the limits, and none that would add nothing."""
         table = self._table
         if not table.available()[kind]:
             return []
@@ -162,8 +162,8 @@ class Dive:
         )
 
 
-def _plain_patterns(table: Table) -> tuple[Indexes, Floats]:
-    """For each item, the cheapest way to pack it by itself; and each inhabited kind as it stands."""
+def _plain_patterns(table: DenseProblem) -> tuple[Indexes, Floats]:
+    """Lists the cheapest way to pack each item by itself, and each inhabited kind as it stands."""
     available = table.available()
     most = np.minimum(table.most, table.left) * (available & np.isinf(table.supply))[:, None]
     unit_costs = np.where(most > 0, table.kinds.price[:, None] / np.maximum(most, 1), np.inf)

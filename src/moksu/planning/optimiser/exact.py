@@ -6,27 +6,27 @@ import math
 
 import numpy as np
 
-from moksu.planning.optimiser.problem import TOLERANCE, Bin, Floats, Indexes, Problem, within_limits
-from moksu.planning.optimiser.table import Table, as_bin
+from moksu.planning.optimiser.problem import TOLERANCE, Bin, BinProblem, Floats, Indexes, within_limits
+from moksu.planning.optimiser.table import DenseProblem, as_bin
 
 _MAX_SUBSETS = 1024
 # Of two packings at one price, the one with fewer bins wins.
 _PER_BIN = 10 * TOLERANCE
 
 
-def solve_exactly(problem: Problem) -> list[Bin] | None:
-    """None if the problem is not tiny, or if its optimum without limits and supplies breaks one."""
+def solve_exactly(problem: BinProblem) -> list[Bin] | None:
+    """Returns None if the problem is not tiny, or if its optimum without limits and supplies breaks one."""
     shape = tuple(item.count + 1 for item in problem.items)
     if math.prod(shape) > _MAX_SUBSETS or problem.residents or not len(problem.kinds):
         return None
     subsets = np.indices(shape).reshape(len(shape), -1).T
-    kinds, prices = _cheapest_holders(Table(problem), subsets)
+    kinds, prices = _cheapest_holders(DenseProblem(problem), subsets)
     in_one_bin = (prices + _PER_BIN).reshape(shape)
     in_one_bin.flat[0] = np.inf
     best = np.zeros(shape)
 
     def splits(subset: list[int]) -> Floats:
-        """By the contents of one bin, the cost of that bin and of the rest of the subset."""
+        """Prices each way to put part of the subset in one bin and the rest elsewhere."""
         ascending = tuple(slice(count + 1) for count in subset)
         descending = tuple(slice(count, None, -1) for count in subset)
         return in_one_bin[ascending] + best[descending]
@@ -45,8 +45,8 @@ def solve_exactly(problem: Problem) -> list[Bin] | None:
     return bins if within_limits(problem, bins) else None
 
 
-def _cheapest_holders(table: Table, subsets: Indexes) -> tuple[Indexes, Floats]:
-    """By subset, the cheapest kind that holds it whole, and that kind's price or infinity."""
+def _cheapest_holders(table: DenseProblem, subsets: Indexes) -> tuple[Indexes, Floats]:
+    """Finds the cheapest kind that holds each subset whole, and that kind's price or infinity."""
     holds = np.ones((len(subsets), len(table.kinds)), dtype=bool)
     for used, room in zip((subsets @ table.demand).T, table.kinds.room.T, strict=True):
         holds &= used[:, None] <= room

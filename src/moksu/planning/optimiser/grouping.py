@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from moksu.planning.optimiser.problem import Floats, Item, Problem, demands_of, distinct_masks
+from moksu.planning.optimiser.problem import BinProblem, Floats, Item, demands_of, distinct_masks
 
 # Ratios between the largest and smallest size in a group, from fine to coarse.
 _SPREADS = (1.5, 1.75, 2.0, 2.5, 3.0, 4.0, 6.0, 10.0, 100.0)
@@ -21,7 +21,7 @@ _MINOR_SHARE = 0.2
 _SMALL_SIZE = 0.1
 
 
-def group(problem: Problem, max_groups: int) -> tuple[Problem, list[list[int]]]:
+def group(problem: BinProblem, max_groups: int) -> tuple[BinProblem, list[list[int]]]:
     """The problem over groups, and the items of each. Items with different masks never merge."""
     demands = demands_of(problem)
     groups = _partition(problem, demands, max_groups)
@@ -34,7 +34,7 @@ def group(problem: Problem, max_groups: int) -> tuple[Problem, list[list[int]]]:
     return replace(problem, items=items, residents=residents), groups
 
 
-def with_fewer_masks(problem: Problem, max_groups: int) -> Problem:
+def with_fewer_masks(problem: BinProblem, max_groups: int) -> BinProblem:
     """An equal problem in which more items can merge, if any must.
 
     Many masks differ only in kinds that their items are too large for. Each gives way to the widest like it.
@@ -64,7 +64,7 @@ def interchangeable(items: Sequence[Item]) -> list[list[int]]:
     return _by_key([(masks[i], item.demand) if item.sociable else i for i, item in enumerate(items)])
 
 
-def _partition(problem: Problem, demands: Floats, max_groups: int) -> list[list[int]]:
+def _partition(problem: BinProblem, demands: Floats, max_groups: int) -> list[list[int]]:
     """The finest partition with at most `max_groups` groups, or else the coarsest."""
     items = problem.items
     masks = distinct_masks(items)[1].tolist()
@@ -86,7 +86,7 @@ def _partition(problem: Problem, demands: Floats, max_groups: int) -> list[list[
     return groups
 
 
-def _shapes(problem: Problem, demands: Floats) -> Floats:
+def _shapes(problem: BinProblem, demands: Floats) -> Floats:
     """Coordinates in which items that pack alike lie close: their mix of resources, and their size.
 
     Items that are small against a bin flow like a liquid, so only their mix tells them apart.

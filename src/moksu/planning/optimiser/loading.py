@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from moksu.planning.optimiser.problem import Bin, Floats, Indexes, Problem, demands_of
+from moksu.planning.optimiser.problem import Bin, BinProblem, Floats, Indexes, demands_of
 
 
 class Loading:
     """Bins that are being loaded, with the room and the tags that each has so far."""
 
-    def __init__(self, problem: Problem, kinds: Sequence[int]) -> None:
+    def __init__(self, problem: BinProblem, kinds: Sequence[int]) -> None:
         self._problem = problem
         self.demands = demands_of(problem)
         # With half a unit more room, 0 / 0 reads as "no limit".

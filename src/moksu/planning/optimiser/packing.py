@@ -19,7 +19,7 @@ class Share:
     least: int
     most: int
     planned: int
-    """The incumbent's count. Holding every share to it is always valid."""
+    """The incumbent's count. CountedNode every share to it is always valid."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Demand:
     per_node: int
     """The most that one node may hold."""
     shares: tuple[Share, ...] = ()
-    """Empty, or disjoint parts of `mask` that cover it."""
+    """The shares, if there are any, are disjoint parts of `mask` that cover it."""
     together: bool = False
     """All the pods must go to one share, whichever it is."""
 
@@ -46,8 +46,8 @@ class NodeCap:
 
 
 @dataclass(frozen=True, slots=True)
-class Budget:
-    """Summed over the fleet, `usage[offering]` stays within `remaining`: a limit or a reservation."""
+class PackingLimit:
+    """Summed over the nodes, `usage[offering]` stays within `remaining`: a limit or a reservation."""
 
     usage: NDArray[np.float64]
     remaining: float
@@ -63,7 +63,7 @@ class PackedNode:
 @dataclass(frozen=True, slots=True)
 class PackingProblem:
     cost: NDArray[np.float64]
-    """Dollars an hour by offering."""
+    """Each offering's dollars an hour."""
     room: NDArray[np.int64]
     """Offerings × resources: allocatable less DaemonSet pods."""
     requests: NDArray[np.int64]
@@ -74,11 +74,11 @@ class PackingProblem:
     node_caps: tuple[NodeCap, ...]
     conflicts: tuple[tuple[int, int], ...]
     """Pairs of different demands that never share a node."""
-    budgets: tuple[Budget, ...]
+    budgets: tuple[PackingLimit, ...]
     incumbent: tuple[PackedNode, ...]
-    """The simple path's packing, which keeps every constraint."""
+    """First fit's packing, which keeps every constraint."""
     supply: NDArray[np.float64] | None = None
-    """By offering: one for a node that exists, whose room is what it has free. By default, all are infinite."""
+    """An existing node has a supply of one, and its room is what it has free. By default every supply is infinite."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ import numpy as np
 from moksu.planning.optimiser.filling import fill
 from moksu.planning.optimiser.problem import Floats, Indexes
 from moksu.planning.optimiser.relaxation import Relaxation
-from moksu.planning.optimiser.table import Table
+from moksu.planning.optimiser.table import DenseProblem
 
 _KINDS_PER_PASS = 36
 _UNTRIED_KINDS_PER_PASS = 300
@@ -21,7 +21,7 @@ _LEAST_VALUE = 1e-7
 
 
 class Pricer:
-    def __init__(self, table: Table, random: np.random.Generator) -> None:
+    def __init__(self, table: DenseProblem, random: np.random.Generator) -> None:
         self._table = table
         self._random = random
         # By kind and resource. A resource that a kind's fills leave spare counts little towards a size.
@@ -32,7 +32,7 @@ class Pricer:
         self.mean_values: Floats = _standalone_costs(table)
 
     def improving(self, relaxation: Relaxation) -> tuple[Indexes, Floats]:
-        """One pass: the kinds and patterns that are worth most above their price."""
+        """Makes one pass, and returns the kinds and patterns that are worth most above their price."""
         table = self._table
         kinds = self._kinds_to_try()
         # The clamp keeps a penalty, which says nothing of an item's size, out of the mean.
@@ -106,8 +106,8 @@ def distinct(kinds: Indexes, patterns: Floats) -> tuple[Indexes, Floats]:
     return kinds[rows], patterns[rows]
 
 
-def _standalone_costs(table: Table) -> Floats:
-    """By item, its share of the price of the offering that suits it best: a first guess at its value."""
+def _standalone_costs(table: DenseProblem) -> Floats:
+    """Guesses each item's value, as its share of the price of the offering that suits it best."""
     by_resource = zip(table.demand.T, table.kinds.room.T, strict=True)
     shares = reduce(np.maximum, (amounts / (room[:, None] + 1) for amounts, room in by_resource))
     offered = (table.most > 0) & np.isinf(table.supply)[:, None]

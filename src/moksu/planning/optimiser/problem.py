@@ -76,7 +76,7 @@ class Kinds:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Problem:
+class BinProblem:
     """Place as many items as the limits allow, then pay as little as possible."""
 
     items: Sequence[Item]
@@ -96,22 +96,22 @@ class Bin:
     contents: dict[int, int]
 
 
-def cost_of(problem: Problem, bins: Sequence[Bin]) -> float:
+def cost_of(problem: BinProblem, bins: Sequence[Bin]) -> float:
     return float(problem.kinds.price[[one.kind for one in bins]].sum())
 
 
-def bins_by_kind(problem: Problem, bins: Sequence[Bin]) -> Indexes:
+def bins_by_kind(problem: BinProblem, bins: Sequence[Bin]) -> Indexes:
     return np.bincount(np.array([one.kind for one in bins], dtype=np.intp), minlength=len(problem.kinds))
 
 
-def within_limits(problem: Problem, bins: Sequence[Bin]) -> bool:
+def within_limits(problem: BinProblem, bins: Sequence[Bin]) -> bool:
     used = bins_by_kind(problem, bins)
     supplied = (used <= problem.kinds.supply).all()
     return bool(supplied and (used @ problem.kinds.usage <= problem.limits + TOLERANCE).all())
 
 
-def unplaced_by(problem: Problem, bins: Sequence[Bin]) -> list[int]:
-    """By item, the copies that the bins leave out. Negative where they hold too many."""
+def unplaced_by(problem: BinProblem, bins: Sequence[Bin]) -> list[int]:
+    """Counts the copies of each item that the bins leave out. A count is negative where they hold too many."""
     left = [item.count for item in problem.items]
     for one in bins:
         for held in (one.contents, problem.residents.get(one.kind, {})):
@@ -120,11 +120,11 @@ def unplaced_by(problem: Problem, bins: Sequence[Bin]) -> list[int]:
     return left
 
 
-def counts_of(problem: Problem) -> Floats:
+def counts_of(problem: BinProblem) -> Floats:
     return np.array([item.count for item in problem.items], dtype=np.float64)
 
 
-def demands_of(problem: Problem) -> Floats:
+def demands_of(problem: BinProblem) -> Floats:
     """The items' demands, one row each."""
     shape = (len(problem.items), problem.kinds.room.shape[1])
     return np.array([item.demand for item in problem.items], dtype=np.float64).reshape(shape)

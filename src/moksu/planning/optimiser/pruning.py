@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from moksu.planning.optimiser.problem import Indexes, Mask, Problem, counts_of, demands_of, distinct_masks
+from moksu.planning.optimiser.problem import BinProblem, Indexes, Mask, counts_of, demands_of, distinct_masks
 
 # The cheapest few kinds beat most of the others, so the first rounds are small.
 _FIRST_JUDGES = 4
 _MOST_JUDGES = 64
 
 
-def prune(problem: Problem) -> tuple[Problem, Indexes]:
+def prune(problem: BinProblem) -> tuple[BinProblem, Indexes]:
     """The problem over its useful kinds, cheapest first, and the index that each had before."""
     masks, mask_rows = distinct_masks(problem.items)
     kept = _useful_kinds(problem, masks.copy(), mask_rows)
@@ -24,10 +24,10 @@ def prune(problem: Problem) -> tuple[Problem, Indexes]:
     residents = {
         new: problem.residents[old] for new, old in enumerate(kept.tolist()) if old in problem.residents
     }
-    return Problem(items, problem.kinds.take(kept), problem.limits, residents), kept
+    return BinProblem(items, problem.kinds.take(kept), problem.limits, residents), kept
 
 
-def without_useless(problem: Problem) -> Problem:
+def without_useless(problem: BinProblem) -> BinProblem:
     """The same kinds, with no supply of the useless ones, so that each later pruning has little to do."""
     masks, mask_rows = distinct_masks(problem.items)
     kept = _useful_kinds(problem, masks.copy(), mask_rows)
@@ -36,7 +36,7 @@ def without_useless(problem: Problem) -> Problem:
     return replace(problem, kinds=replace(problem.kinds, supply=supply))
 
 
-def _useful_kinds(problem: Problem, masks: Mask, mask_rows: Indexes) -> Indexes:
+def _useful_kinds(problem: BinProblem, masks: Mask, mask_rows: Indexes) -> Indexes:
     """A kind is useless if it fits nothing, or if an unlimited kind is at least as good in every way."""
     kinds, demands = problem.kinds, demands_of(problem)
     smallest = np.full((len(masks), demands.shape[1]), np.inf)

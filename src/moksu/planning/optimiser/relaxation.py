@@ -10,7 +10,7 @@ import highspy
 import numpy as np
 
 from moksu.planning.optimiser.problem import TOLERANCE, Floats, Indexes
-from moksu.planning.optimiser.table import Table
+from moksu.planning.optimiser.table import DenseProblem
 
 _PRIMAL_SIMPLEX = 4
 _MAX_PIVOTS = 20_000
@@ -47,7 +47,7 @@ def add_empty_rows(highs: highspy.Highs, lower: Floats, upper: Floats) -> None:
 class Relaxation:
     """Solved again from its last basis after each change."""
 
-    def __init__(self, table: Table, penalty: float) -> None:
+    def __init__(self, table: DenseProblem, penalty: float) -> None:
         self._table = table
         self._items = len(table.left)
         self._scarce = np.flatnonzero(np.isfinite(table.supply))

@@ -1,7 +1,7 @@
-"""Fleets for pods that kube-scheduler will place in its own way.
+"""Packings for pods that kube-scheduler will place in its own way.
 
-No affordable fleet survives every order: pods that may go anywhere can crowd out those that may not. So
-fleets with more and more room to spare are rehearsed against awkward orders, and the first to survive wins.
+No affordable packing survives every order: pods that may go anywhere can crowd out those that may not. So
+packings with more and more room to spare are rehearsed against awkward orders, and the first to survive wins.
 """
 
 from __future__ import annotations
@@ -14,9 +14,9 @@ import numpy as np
 from moksu.planning.optimiser.loading import Loading, in_order
 from moksu.planning.optimiser.problem import (
     Bin,
+    BinProblem,
     Floats,
     Indexes,
-    Problem,
     cost_of,
     counts_of,
     demands_of,
@@ -30,8 +30,8 @@ _SHUFFLES = 2
 _STRANDING_FACTOR = 4
 
 
-def survivable(problem: Problem, tight: Sequence[Bin], effort: float) -> Sequence[Bin]:
-    """The tightest fleet that strands nothing or, if all do, the one that promises the lowest final bill."""
+def survivable(problem: BinProblem, tight: Sequence[Bin], effort: float) -> Sequence[Bin]:
+    """The tightest packing that strands nothing or, if all do, the one that promises the lowest final bill."""
     best, best_bill = tight, np.inf
     for spare in (0.0, *_SPARE_SHARES):
         bins = _with_room_to_spare(problem, spare, effort / 2) if spare else tight
@@ -46,7 +46,7 @@ def survivable(problem: Problem, tight: Sequence[Bin], effort: float) -> Sequenc
     return best
 
 
-def stranded_share(problem: Problem, bins: Sequence[Bin]) -> float:
+def stranded_share(problem: BinProblem, bins: Sequence[Bin]) -> float:
     """The worst share of the demand that finds no place, over orders of items and ways to choose a bin."""
     random = np.random.default_rng(0)
     demands = demands_of(problem)
@@ -61,8 +61,8 @@ def stranded_share(problem: Problem, bins: Sequence[Bin]) -> float:
     )
 
 
-def _rehearse(problem: Problem, kinds: Sequence[int], order: Indexes, *, together: bool) -> Floats:
-    """By item, the copies stranded when nodes become ready all together, or else one after another."""
+def _rehearse(problem: BinProblem, kinds: Sequence[int], order: Indexes, *, together: bool) -> Floats:
+    """Counts each item's stranded copies when nodes become ready all together, or else one after another."""
     loading = Loading(problem, kinds)
     everywhere = np.arange(len(kinds))
     stranded = np.zeros(len(problem.items))
@@ -90,8 +90,8 @@ def _emptiest_first(wanted: int, places: Floats, emptiness: Floats) -> Floats:
     return copies
 
 
-def _with_room_to_spare(problem: Problem, spare: float, effort: float) -> list[Bin] | None:
-    """None if the limits cannot pay for it. Items too large to leave such room are packed without."""
+def _with_room_to_spare(problem: BinProblem, spare: float, effort: float) -> list[Bin] | None:
+    """Returns None if the limits cannot pay for the room. Items too large to leave such room are packed without."""
     shrunk = replace(problem.kinds, room=np.ceil(problem.kinds.room * (1 - spare)))
     bins = solve(replace(problem, kinds=shrunk), effort)
     rest, items = remainder(problem, bins)

@@ -21,9 +21,9 @@ from moksu.planning.optimiser.loading import Loading, in_order
 from moksu.planning.optimiser.problem import (
     TOLERANCE,
     Bin,
+    BinProblem,
     Floats,
     Indexes,
-    Problem,
     bins_by_kind,
     cost_of,
     counts_of,
@@ -58,7 +58,7 @@ class _Attempt:
 
 
 def solve(
-    problem: Problem, effort: float = 1.0, start: Sequence[Bin] | None = None, *, ceiling: float = math.inf
+    problem: BinProblem, effort: float = 1.0, start: Sequence[Bin] | None = None, *, ceiling: float = math.inf
 ) -> list[Bin]:
     """The best packing found. `effort` scales the work; `start` is a valid packing to beat.
 
@@ -78,8 +78,8 @@ def solve(
 
 
 def remainder(
-    problem: Problem, bins: Sequence[Bin], among: Sequence[int] | None = None
-) -> tuple[Problem, list[int]]:
+    problem: BinProblem, bins: Sequence[Bin], among: Sequence[int] | None = None
+) -> tuple[BinProblem, list[int]]:
     """What is left to pack beside the bins, and the index that each of its items had before."""
     left = unplaced_by(problem, bins)
     indexes = [index for index in among or range(len(left)) if left[index] > 0]
@@ -94,10 +94,10 @@ def remainder(
             supply[kind] = 0
     items = [problem.items[index].with_count(left[index]) for index in indexes]
     limits = problem.limits - used @ problem.kinds.usage
-    return Problem(items, replace(problem.kinds, supply=supply), limits, residents), indexes
+    return BinProblem(items, replace(problem.kinds, supply=supply), limits, residents), indexes
 
 
-def _build(problem: Problem, random: np.random.Generator, effort: float) -> _Attempt:
+def _build(problem: BinProblem, random: np.random.Generator, effort: float) -> _Attempt:
     """Packs in rounds, each taking what the last left over, so that groups get finer as items run out."""
     built = _Attempt(_fill_surplus_bins(problem), np.zeros(len(problem.items)))
     batches = _batches(problem)
@@ -121,7 +121,7 @@ def _build(problem: Problem, random: np.random.Generator, effort: float) -> _Att
     return built
 
 
-def _surplus_kinds(problem: Problem) -> Indexes:
+def _surplus_kinds(problem: BinProblem) -> Indexes:
     """Each bin of finite supply is a row of the linear programme, so only the roomiest free ones get in."""
     kinds = problem.kinds
     is_free = (kinds.supply == 1) & (kinds.price == 0) & ~kinds.usage.any(axis=1)
@@ -136,13 +136,13 @@ def _surplus_kinds(problem: Problem) -> Indexes:
     return free[np.argsort(roominess, kind="stable")[:-_MAX_FREE_BINS]]
 
 
-def _without_surplus_bins(problem: Problem) -> Problem:
+def _without_surplus_bins(problem: BinProblem) -> BinProblem:
     supply = problem.kinds.supply.copy()
     supply[_surplus_kinds(problem)] = 0
     return replace(problem, kinds=replace(problem.kinds, supply=supply))
 
 
-def _fill_surplus_bins(problem: Problem) -> list[Bin]:
+def _fill_surplus_bins(problem: BinProblem) -> list[Bin]:
     """First fit, largest first. Not beside residents, which should stay unless their bin is given up."""
     if problem.residents or not len(surplus := _surplus_kinds(problem)):
         return []
@@ -155,8 +155,8 @@ def _fill_surplus_bins(problem: Problem) -> list[Bin]:
     return [one for one in loading.bins if one.contents]
 
 
-def _batches(problem: Problem) -> list[list[int]]:
-    """All the items at once or, if too many masks keep them from merging, a few similar masks at a time."""
+def _batches(problem: BinProblem) -> list[list[int]]:
+    """Items are packed all at once or, if too many masks keep them from merging, a few similar masks at a time."""
     everything = list(range(len(problem.items)))
     if len(everything) <= _MAX_GROUPS or problem.residents:
         return [everything]
@@ -168,7 +168,7 @@ def _batches(problem: Problem) -> list[list[int]]:
     return [np.flatnonzero(np.isin(mask_rows, part)).tolist() for part in parts]
 
 
-def _pack_once(problem: Problem, random: np.random.Generator, effort: float) -> _Attempt:
+def _pack_once(problem: BinProblem, random: np.random.Generator, effort: float) -> _Attempt:
     values = np.zeros(len(problem.items))
     if not len(problem.kinds):
         return _Attempt([], values)
@@ -194,7 +194,7 @@ def renumbered(
     ]
 
 
-def _send_residents_home(problem: Problem, bins: Sequence[Bin]) -> None:
+def _send_residents_home(problem: BinProblem, bins: Sequence[Bin]) -> None:
     """Takes back copies that were packed elsewhere before a later round chose to keep their bin."""
     if not problem.residents:
         return
@@ -208,7 +208,7 @@ def _send_residents_home(problem: Problem, bins: Sequence[Bin]) -> None:
                 del one.contents[item]
 
 
-def _is_better(problem: Problem, bins: Sequence[Bin], than: Sequence[Bin]) -> bool:
+def _is_better(problem: BinProblem, bins: Sequence[Bin], than: Sequence[Bin]) -> bool:
     left, left_before = unplaced_by(problem, bins), unplaced_by(problem, than)
     if min(left, default=0) < 0 or sum(left) != sum(left_before):
         return min(left, default=0) >= 0 and sum(left) < sum(left_before)
@@ -216,7 +216,7 @@ def _is_better(problem: Problem, bins: Sequence[Bin], than: Sequence[Bin]) -> bo
 
 
 def _repack(
-    problem: Problem,
+    problem: BinProblem,
     bins: list[Bin],
     values: Floats,
     random: np.random.Generator,
@@ -242,7 +242,7 @@ def _repack(
 
 
 def _without_wasteful(
-    problem: Problem, bins: Sequence[Bin], values: Floats, random: np.random.Generator
+    problem: BinProblem, bins: Sequence[Bin], values: Floats, random: np.random.Generator
 ) -> list[Bin]:
     """The bins, less a few chosen by lot, with more tickets for those that cost most above their contents."""
     worth = values.tolist()

@@ -9,19 +9,19 @@ import numpy as np
 from moksu.planning.optimiser.problem import (
     TOLERANCE,
     Bin,
+    BinProblem,
     Floats,
     Indexes,
     Mask,
-    Problem,
     counts_of,
     demands_of,
 )
 
 
-class Table:
+class DenseProblem:
     """A pattern is a row of copies by item. `left`, `supply` and `headroom` shrink as bins are taken."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: BinProblem) -> None:
         items, kinds = problem.items, problem.kinds
         self.kinds = kinds
         self.demand = demands_of(problem)
@@ -76,8 +76,8 @@ def copies_that_fit(room: Floats, demand: Floats) -> Floats:
     return copies
 
 
-def _conflicts(problem: Problem) -> Mask | None:
-    """By pair of different items, whether they must stay apart. None if no pair must."""
+def _conflicts(problem: BinProblem) -> Mask | None:
+    """Flags each pair of different items that must stay apart, or returns None if no pair must."""
     tagged = [(index, item) for index, item in enumerate(problem.items) if item.tags]
     wary = [(index, item) for index, item in enumerate(problem.items) if item.avoids]
     pairs = [(a, b) for a, one in wary for b, other in tagged if a != b and one.conflicts_with(other)]

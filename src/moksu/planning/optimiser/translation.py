@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from moksu.planning.optimiser.packing import Demand, PackedNode, PackingProblem, Share
-from moksu.planning.optimiser.problem import Bin, Item, Kinds, Mask, Problem
+from moksu.planning.optimiser.problem import Bin, BinProblem, Item, Kinds, Mask
 
 # A cap that several demands share is exact as one more resource, but each resource slows the solver.
 _MAX_CAPS_AS_RESOURCES = 6
@@ -25,7 +25,7 @@ _Part = tuple[Mask, int]
 
 @dataclass(frozen=True)
 class Translation:
-    problem: Problem
+    problem: BinProblem
     # By item, the index of its demand.
     demands: list[int]
 
@@ -111,7 +111,7 @@ class Translator:
             for demand in self._source.demands
         )
 
-    def relaxed(self) -> Problem:
+    def relaxed(self) -> BinProblem:
         """A problem that costs no more than the planner's: only what every split has in common."""
 
         def split(demand: Demand) -> list[_Part]:
@@ -158,7 +158,7 @@ class Translator:
         return [(self._masks[share.mask], demand.count)]
 
     def _apart(self, index: int, demand: Demand, shares: Sequence[Share]) -> list[_Part]:
-        """Each share's least, then the rest in order of share, until all that remains could go to any."""
+        """Gives each share its least, then the rest in order of share, until all that remains could go to any."""
         counts = [share.least for share in shares]
         extra = demand.count - sum(counts)
         choice: list[_Part] = []
@@ -193,4 +193,4 @@ class Translator:
         usage = np.array([budget.usage for budget in budgets]).reshape(len(budgets), len(source.cost)).T
         kinds = Kinds(self._room, source.cost, self._supply, usage)
         limits = np.array([max(budget.remaining, 0) for budget in budgets], dtype=np.float64)
-        return Translation(Problem(items, kinds, limits), demands)
+        return Translation(BinProblem(items, kinds, limits), demands)

@@ -1,8 +1,8 @@
-"""From a draft to a NodeClaim that lists every type and zone which would serve as well.
+"""From a planned node to a NodeClaim that lists every type and zone which would serve as well.
 
-A claim's requirements describe a product of types, zones and capacity types, and the cloud may pick any
-member of it. So a type is listed only if none of its offerings in that product would break a rule, and
-the room left under each limit is shared out between the drafts before their lists are made.
+A claim's requirements describe a product of types, zones and capacity types, and the cloud may pick any member
+of it. So a type is listed only if none of its offerings in that product would break a rule, and the room left
+under each limit is shared out between the new nodes before their lists are made.
 """
 
 from collections.abc import Sequence
@@ -23,172 +23,180 @@ from moksu.planning.model.node_labels import canonical_key
 from moksu.planning.model.pool_rules import PoolRules
 from moksu.planning.model.selectors import mentioned
 from moksu.planning.plan import NewNode
-from moksu.planning.scheduling.schedule import Bin, Schedule
+from moksu.planning.scheduling.schedule import PlannedNode, Schedule
 
 MAX_TYPES = 600
-"""As in Karpenter: the list has to fit in an object."""
+"""The list has to fit in an object, so it is cut where Karpenter cuts it."""
 
 
 @dataclass(frozen=True)
 class _Listing:
-    rows: Bits
+    offerings: Bits
     choices: tuple[Choice, ...]
     requirements: tuple[Requirement, ...]
     relaxed: bool
     least_for_daemons: Resources
     for_daemons: Resources
-    """On the planned row."""
+    """What DaemonSets take on the planned offering."""
 
 
-class Widener:
-    """Turns the drafts of a finished schedule into new nodes. It spends the schedule's ledger."""
+class ClaimBuilder:
+    """Turns the new nodes of a finished schedule into claims. It spends what the schedule's limits have left."""
 
     def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
-        self._offerings = schedule.offerings
+        self._table = schedule.table
         self._listings: dict[tuple[Bits, int, tuple[str, ...]], _Listing] = {}
-        self._type_of_row = schedule.offerings.type_numbers
+        self._type_of_offering = schedule.table.type_numbers
 
     def new_nodes(self, pods: Sequence[tuple[Pod, ...]]) -> list[NewNode]:
-        """`pods` are those of each draft."""
-        drafts = self._schedule.drafts
-        needed = [self._reserve_minimums(draft) for draft in drafts]
+        """`pods` are those of each new node."""
+        new_nodes = self._schedule.new_nodes
+        needed = [self._reserve_minimums(new_node) for new_node in new_nodes]
         nodes = []
-        for position, draft in enumerate(drafts):
-            rows = self._within_share(draft, needed[position], len(drafts) - position)
-            key = (rows, draft.row, self._pinned_keys(draft))
+        for position, new_node in enumerate(new_nodes):
+            offerings = self._within_share(new_node, needed[position], len(new_nodes) - position)
+            key = (offerings, new_node.offering, self._pinned_keys(new_node))
             if key not in self._listings:
                 self._listings[key] = self._listing(*key)
             listing = self._listings[key]
-            self._charge(needed[position], listing.rows)
-            nodes.append(self._new_node(draft, listing, pods[position]))
+            self._charge(needed[position], listing.offerings)
+            nodes.append(self._new_node(new_node, listing, pods[position]))
         return nodes
 
-    def _new_node(self, draft: Bin, listing: _Listing, pods: tuple[Pod, ...]) -> NewNode:
-        row, requests = self._offerings.rows[draft.row], dict(listing.least_for_daemons)
-        for variant, count in draft.pods.items():
+    def _new_node(self, new_node: PlannedNode, listing: _Listing, pods: tuple[Pod, ...]) -> NewNode:
+        offering, requests = self._table.offerings[new_node.offering], dict(listing.least_for_daemons)
+        for variant, count in new_node.pods.items():
             for name, amount in variant.pod_class.spec.requests.items():
                 requests[name] = requests.get(name, 0) + amount * count
         return NewNode(
-            pool=row.pool.name,
+            pool=offering.pool.name,
             choices=listing.choices,
             requirements=listing.requirements,
-            labels=row.custom,
+            labels=offering.custom,
             pods=pods,
             requests=requests,
             daemon_requests=listing.for_daemons,
             min_values_relaxed=listing.relaxed,
-            committed=row.commitment is not None,
+            committed=offering.commitment is not None,
         )
 
-    def _siblings(self, row: int) -> Bits:
-        """The rows that one claim could list beside this one."""
-        offerings, chosen = self._offerings, self._offerings.rows[row]
-        rows = offerings.of_pool(chosen.pool.name) & offerings.by_commitment[chosen.commitment]
+    def _siblings(self, offering: int) -> Bits:
+        """The offerings that one claim could list beside this one."""
+        table, chosen = self._table, self._table.offerings[offering]
+        offerings = table.of_pool(chosen.pool.name) & table.by_commitment[chosen.commitment]
         for key in chosen.pool.open_labels:
-            rows &= offerings.having(key, chosen.custom.get(key))
-        return rows
+            offerings &= table.having(key, chosen.custom.get(key))
+        return offerings
 
-    def _reserve_minimums(self, draft: Bin) -> Bits:
-        """Before any draft gets a share of a limit, each is charged for the rows that its minimums need."""
-        rows = 1 << draft.row
-        ledger = self._schedule.ledger
-        if ledger.left and draft.minimums:
-            affordable = ledger.affordable(draft.rows & self._siblings(draft.row), draft.row)
-            for minimum in draft.minimums:
-                if minimum.rows >> draft.row & 1:
-                    rows |= union(1 << row for row in minimum.first_values(self._offerings, affordable))
-            self._charge(1 << draft.row, rows)
-        return rows
+    def _reserve_minimums(self, new_node: PlannedNode) -> Bits:
+        """Before any new node gets a share of a limit, each is charged for the offerings that its minimums need."""
+        offerings = 1 << new_node.offering
+        limit_usage = self._schedule.limit_usage
+        if limit_usage.left and new_node.minimums:
+            affordable = limit_usage.affordable(
+                new_node.offerings & self._siblings(new_node.offering), new_node.offering
+            )
+            for minimum in new_node.minimums:
+                if minimum.offerings >> new_node.offering & 1:
+                    offerings |= union(
+                        1 << offering for offering in minimum.first_values(self._table, affordable)
+                    )
+            self._charge(1 << new_node.offering, offerings)
+        return offerings
 
-    def _within_share(self, draft: Bin, charged: Bits, sharers: int) -> Bits:
-        rows = draft.rows & self._siblings(draft.row)
-        if self._schedule.ledger.left:
+    def _within_share(self, new_node: PlannedNode, charged: Bits, sharers: int) -> Bits:
+        offerings = new_node.offerings & self._siblings(new_node.offering)
+        if self._schedule.limit_usage.left:
             own = indexes(charged)
-            for allowance, left in self._schedule.ledger.left.items():
-                share = 0.0 if allowance.rule == COMMITMENT else max(left, 0.0) / sharers
-                rows &= allowance.within(float(allowance.usage[own].max()) + share)
-        return rows
+            for limit, left in self._schedule.limit_usage.left.items():
+                share = 0.0 if limit.rule == COMMITMENT else max(left, 0.0) / sharers
+                offerings &= limit.within(float(limit.usage[own].max()) + share)
+        return offerings
 
     def _charge(self, before: Bits, after: Bits) -> None:
         if before != after:
-            self._schedule.ledger.charge_most(before, -1)
-            self._schedule.ledger.charge_most(after)
+            self._schedule.limit_usage.charge_most(before, -1)
+            self._schedule.limit_usage.charge_most(after)
 
-    def _pinned_keys(self, draft: Bin) -> tuple[str, ...]:
-        tallies = (tally for variant in draft.pods for tally in variant.counted_in if not tally.on_host)
-        return tuple(sorted({canonical_key(tally.key) for tally in tallies}))
+    def _pinned_keys(self, new_node: PlannedNode) -> tuple[str, ...]:
+        all_counts = (
+            counts for variant in new_node.pods for counts in variant.counted_in if not counts.on_node
+        )
+        return tuple(sorted({canonical_key(counts.key) for counts in all_counts}))
 
-    def _whole_types(self, rows: Bits) -> Bits:
-        """Every row of the types that these rows have."""
-        hit = np.zeros(self._offerings.size, dtype=np.bool_)
-        hit[self._type_of_row[to_array(rows, self._offerings.size)]] = True
-        return from_array(hit[self._type_of_row])
+    def _whole_types(self, offerings: Bits) -> Bits:
+        """Every offering of the types that these offerings have."""
+        hit = np.zeros(self._table.size, dtype=np.bool_)
+        hit[self._type_of_offering[to_array(offerings, self._table.size)]] = True
+        return from_array(hit[self._type_of_offering])
 
-    def _listing(self, good: Bits, row: int, pinned: tuple[str, ...]) -> _Listing:
-        offerings, pool = self._offerings, self._offerings.rows[row].pool
-        product, values = self._product(good, row, pinned)
+    def _listing(self, good: Bits, offering: int, pinned: tuple[str, ...]) -> _Listing:
+        table, pool = self._table, self._table.offerings[offering].pool
+        product, values = self._product(good, offering, pinned)
         unfit = product & ~good & ~self._harmless(good)
-        rows = product & good & ~self._whole_types(unfit)
-        listed = indexes(rows)
-        _, firsts = np.unique(self._type_of_row[listed], return_index=True)
+        offerings = product & good & ~self._whole_types(unfit)
+        listed = indexes(offerings)
+        _, firsts = np.unique(self._type_of_offering[listed], return_index=True)
         cheapest = listed[np.sort(firsts)]
-        others = cheapest[self._type_of_row[cheapest] != self._type_of_row[row]]
-        chosen = [row, *others.tolist()][:MAX_TYPES]
+        others = cheapest[self._type_of_offering[cheapest] != self._type_of_offering[offering]]
+        chosen = [offering, *others.tolist()][:MAX_TYPES]
         if len(chosen) < len(cheapest):
-            rows &= self._whole_types(union(1 << each for each in chosen))
-        names = offerings.column(keys.INSTANCE_TYPE)
-        values[keys.INSTANCE_TYPE] = [str(names[each]) for each in chosen]
-        for key, value in offerings.rows[row].custom.items():
+            offerings &= self._whole_types(union(1 << index for index in chosen))
+        names = table.column(keys.INSTANCE_TYPE)
+        values[keys.INSTANCE_TYPE] = [str(names[index]) for index in chosen]
+        for key, value in table.offerings[offering].custom.items():
             values[key] = [value]
-        requirements, relaxed = self._requirements(pool, values, rows)
-        choices, daemons = tuple(map(offerings.choice, chosen)), self._schedule.scope.room.daemon_requests
-        return _Listing(rows, choices, requirements, relaxed, daemons(rows), daemons(1 << row))
+        requirements, relaxed = self._requirements(pool, values, offerings)
+        choices, daemons = tuple(map(table.choice, chosen)), self._schedule.scope.room.daemon_requests
+        return _Listing(offerings, choices, requirements, relaxed, daemons(offerings), daemons(1 << offering))
 
     def _harmless(self, good: Bits) -> Bits:
-        """The unavailable rows of good types. Should one come back, it would serve, so it keeps its type listed."""
-        unavailable = self._offerings.all & ~self._offerings.available
+        """The unavailable offerings of good types would serve if they came back, so they keep their type listed."""
+        unavailable = self._table.all & ~self._table.available
         return unavailable & self._whole_types(good) if unavailable and not self._judges_offerings else 0
 
     @cached_property
     def _judges_offerings(self) -> bool:
         """Whether anything could allow a type in one of the listed zones or capacity types and not in another."""
         schedule = self._schedule
-        selectors = [each.spec.affinity.node_affinity.required for each in schedule.classes]
-        selectors += [selector for each in schedule.classes for selector in each.volumes.topology]
+        selectors = [pod_class.spec.affinity.node_affinity.required for pod_class in schedule.classes]
+        selectors += [selector for pod_class in schedule.classes for selector in pod_class.volumes.topology]
         by_daemons = {
-            canonical_key(each.key)
-            for daemon in schedule.scope.fleet.daemons
-            for each in mentioned(daemon.spec)
+            canonical_key(requirement.key)
+            for daemon in schedule.scope.cluster.daemons
+            for requirement in mentioned(daemon.spec)
         }
         return (
             any(selector and len(selector.node_selector_terms) > 1 for selector in selectors)
-            or any(by_daemons & pool.offering_keys for pool in self._offerings.pools.values())
+            or any(by_daemons & pool.offering_keys for pool in self._table.pools.values())
             or schedule.scope.settings.planning.max_hourly_cost is not None
         )
 
-    def _product(self, good: Bits, row: int, pinned: tuple[str, ...]) -> tuple[Bits, dict[str, list[str]]]:
-        """The rows within the zones, capacity types and pinned labels to list, and those values by key."""
-        offerings, chosen = self._offerings, self._offerings.rows[row]
-        product = self._siblings(row)
+    def _product(
+        self, good: Bits, offering: int, pinned: tuple[str, ...]
+    ) -> tuple[Bits, dict[str, list[str]]]:
+        """The offerings within the zones, capacity types and pinned labels to list, and those values by key."""
+        table, chosen = self._table, self._table.offerings[offering]
+        product = self._siblings(offering)
         values: dict[str, list[str]] = {}
         reserved = chosen.offering.remaining is not None
         for key in sorted({*pinned, *(chosen.offering.labels if reserved else ())}):
-            if (value := offerings.column(key)[row]) is not None and key not in chosen.pool.labels:
+            if (value := table.column(key)[offering]) is not None and key not in chosen.pool.labels:
                 values[key] = [value]
-                product &= offerings.having(key, value)
+                product &= table.having(key, value)
         # A launch tries spot before on-demand, so only a spot node can fall back without changing the plan.
         capacity_type = chosen.offering.capacity_type
         fallbacks = [keys.ON_DEMAND] if capacity_type == keys.SPOT else []
-        own_type = offerings.having(keys.INSTANCE_TYPE, chosen.instance_type.name)
+        own_type = table.having(keys.INSTANCE_TYPE, chosen.instance_type.name)
         unfit = own_type & ~good & ~self._harmless(good)
         more_keys = sorted(chosen.pool.offering_keys - {keys.ZONE, keys.CAPACITY_TYPE})
         steps = [
-            (keys.ZONE, product & offerings.having(keys.CAPACITY_TYPE, capacity_type)),
+            (keys.ZONE, product & table.having(keys.CAPACITY_TYPE, capacity_type)),
             (keys.CAPACITY_TYPE, -1),
         ]
         for key, judged in [*((key, steps[0][1]) for key in more_keys if key != keys.ZONE_ID), *steps]:
-            domains, own = offerings.domains(key), offerings.column(key)[row]
+            domains, own = table.domains(key), table.column(key)[offering]
             candidates = (
                 [capacity_type, *fallbacks] if key == keys.CAPACITY_TYPE else sorted(filter(None, domains))
             )
@@ -204,30 +212,34 @@ class Widener:
         return product, values
 
     def _requirements(
-        self, pool: PoolRules, values: dict[str, list[str]], rows: Bits
+        self, pool: PoolRules, values: dict[str, list[str]], offerings: Bits
     ) -> tuple[tuple[Requirement, ...], bool]:
         """The pool's own requirements, where no list replaces them, and the lists."""
         wanted: dict[str, int] = {}
-        for each in pool.requirements:
-            wanted[each.key] = max(wanted.get(each.key, 0), each.min_values or 0)
+        for requirement in pool.requirements:
+            wanted[requirement.key] = max(wanted.get(requirement.key, 0), requirement.min_values or 0)
         met = {
-            key: min(count, len(values[key]) if key in values else self._values_among(key, rows))
+            key: min(count, len(values[key]) if key in values else self._values_among(key, offerings))
             for key, count in wanted.items()
             if count
         }
         kept = [
-            replace(each, min_values=min(each.min_values, met[each.key]) or None) if each.min_values else each
-            for each in pool.requirements
-            if each.key not in values
+            replace(requirement, min_values=min(requirement.min_values, met[requirement.key]) or None)
+            if requirement.min_values
+            else requirement
+            for requirement in pool.requirements
+            if requirement.key not in values
         ]
-        kept += [each for key, own in pool.open_labels.items() if key not in values for each in own]
+        kept += [
+            requirement for key, own in pool.open_labels.items() if key not in values for requirement in own
+        ]
         listed = [
             Requirement(key=key, operator="In", values=tuple(allowed), min_values=met.get(key))
             for key, allowed in sorted(values.items())
         ]
         return (*kept, *listed), any(count < wanted[key] for key, count in met.items())
 
-    def _values_among(self, key: str, rows: Bits) -> int:
+    def _values_among(self, key: str, offerings: Bits) -> int:
         return sum(
-            1 for value, own in self._offerings.domains(key).items() if value is not None and own & rows
+            1 for value, own in self._table.domains(key).items() if value is not None and own & offerings
         )

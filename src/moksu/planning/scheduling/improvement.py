@@ -1,11 +1,11 @@
-"""Improves on the simple path's schedule: with the optimiser, and for a handful of tangled pods by search."""
+"""Improves on first fit's schedule: with the optimiser, and for a handful of tangled pods by search."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from moksu.planning.model.bits import indexes, union
 from moksu.planning.optimiser import optimise
-from moksu.planning.scheduling.first_fit import Strategy, place_rest
+from moksu.planning.scheduling.first_fit import FitStrategy, place_rest
 from moksu.planning.scheduling.repacking import Repacking
 from moksu.planning.scheduling.schedule import Schedule
 from moksu.planning.scheduling.search import is_worth_searching, search
@@ -27,14 +27,14 @@ class Improvement:
 def improvements(
     schedule: Schedule, simple: Callable[[], Schedule], *, pending: bool, ceiling: float
 ) -> list[Improvement]:
-    """Best first. `schedule` is used up, and `simple` makes another like it."""
+    """Returns the improvements, best first. `schedule` is used up, and `simple` makes another like it."""
     any_order = pending and not schedule.scope.settings.planning.bind_pods
     searchable = not any_order and is_worth_searching(schedule)
     to_beat = (schedule.shortfall(), schedule.cost)
     found = []
     repacked = _repack(schedule, ceiling, any_order=any_order)
     for _ in range(0 if any_order else _TOP_UPS):
-        if not repacked or repacked.fault or not _top_up(schedule, Strategy(pending)):
+        if not repacked or repacked.fault or not _top_up(schedule, FitStrategy(pending)):
             break
         repacked = _repack(schedule, ceiling, any_order=False)
     if repacked:
@@ -51,9 +51,9 @@ def improvements(
     return found
 
 
-def _top_up(schedule: Schedule, strategy: Strategy) -> bool:
+def _top_up(schedule: Schedule, strategy: FitStrategy) -> bool:
     """A tighter packing leaves part of a limit over. Returns whether pods that it held back could use that."""
-    if not schedule.ledger.left or not any(schedule.left.values()):
+    if not schedule.limit_usage.left or not any(schedule.left.values()):
         return False
     mark = schedule.mark()
     place_rest(schedule, strategy)
@@ -63,7 +63,7 @@ def _top_up(schedule: Schedule, strategy: Strategy) -> bool:
 
 
 def _repack(schedule: Schedule, ceiling: float, *, any_order: bool) -> Improvement | None:
-    if not schedule.drafts or not (repacking := Repacking(schedule)).items:
+    if not schedule.new_nodes or not (repacking := Repacking(schedule)).items:
         return Improvement(schedule, _fractional_cost(schedule))
     left, problem = dict(schedule.left), repacking.problem
     packing = optimise(problem, any_order=any_order, ceiling=ceiling)
@@ -77,12 +77,12 @@ def _repack(schedule: Schedule, ceiling: float, *, any_order: bool) -> Improveme
 
 def _fractional_cost(schedule: Schedule) -> float:
     """A plain bound: the new nodes' pods, bought by the unit at the best price of their dearest resource."""
-    rows = indexes(union(variant.rows for draft in schedule.drafts for variant in draft.pods))
+    offerings = indexes(
+        union(variant.offerings for new_node in schedule.new_nodes for variant in new_node.pods)
+    )
     bound = 0.0
     for position, levels in enumerate(schedule.levels):
-        if needed := sum(draft.used[position] for draft in schedule.drafts):
-            having = rows[levels.amounts[rows] > 0]
-            bound = max(
-                bound, needed * float((schedule.offerings.cost[having] / levels.amounts[having]).min())
-            )
+        if needed := sum(new_node.used[position] for new_node in schedule.new_nodes):
+            having = offerings[levels.amounts[offerings] > 0]
+            bound = max(bound, needed * float((schedule.table.cost[having] / levels.amounts[having]).min()))
     return bound

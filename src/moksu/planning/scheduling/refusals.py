@@ -8,11 +8,11 @@ from moksu.api.core import untolerated
 from moksu.api.quantity import CPU, MEMORY, PODS, amount_text
 from moksu.api.requirements import NodeSelector, Requirement
 from moksu.api.text import listing
-from moksu.planning.capacity.limits import Allowance
+from moksu.planning.capacity.limits import Limit
 from moksu.planning.capacity.min_values import Minimum, stated_minimums
-from moksu.planning.constraints.domain_counts import Rule
+from moksu.planning.constraints.domain_counts import TopologyRule
 from moksu.planning.constraints.pod_classes import PodClass, needs_alone
-from moksu.planning.constraints.preferences import Variant, variants_of
+from moksu.planning.constraints.preferences import ClassVariant, variants_of
 from moksu.planning.filters.host_ports import clash
 from moksu.planning.filters.node_affinity import matching_selector
 from moksu.planning.filters.volumes import ATTACHMENTS
@@ -32,9 +32,9 @@ Words = tuple[str, str]
 class _Filter:
     rule: str
     description: str
-    rows: Bits
+    offerings: Bits
     explain: Callable[[Bits], Words]
-    """Given the rows that were left before this filter took the last of them."""
+    """It is given the offerings that were left before this filter took the last of them."""
     subject: str = ""
 
 
@@ -44,18 +44,19 @@ def refusals_of(schedule: Schedule, pod_class: PodClass) -> tuple[Refusal, ...]:
     if not schedule.scope.snapshot.pools:
         return (Refusal(rule="no-pool", message="there is no NodePool", fix="create a NodePool"),)
     return tuple(
-        each.refusal or _crowded_out(each.pool) for each in narrow(schedule, pod_class, count_types=False)
+        narrowing.refusal or _crowded_out(narrowing.pool)
+        for narrowing in narrow(schedule, pod_class, count_types=False)
     )
 
 
 def narrow(schedule: Schedule, pod_class: PodClass, *, count_types: bool = True) -> list[Narrowing]:
-    """For one more pod of the class on a new node, given what the schedule holds. Heavier pools come first."""
+    """Narrows each pool for one more pod of the class, given what the schedule holds. Heavier pools come first."""
     pools = sorted(
         schedule.scope.snapshot.pools.values(), key=lambda pool: (-(pool.spec.weight or 0), pool.name)
     )
     *_, variant = variants_of(pod_class, schedule.topology)
     return [
-        _Narrower(schedule, variant, schedule.offerings.pools[pool.name], count_types).run() for pool in pools
+        _Narrower(schedule, variant, schedule.table.pools[pool.name], count_types).run() for pool in pools
     ]
 
 
@@ -72,7 +73,10 @@ def pool_steps(pool: PoolRules) -> tuple[list[Step], Refusal | None]:
         steps.append(Step(rule=rule, description=describe([requirement]), types=len(types)))
         if not types:
             key, before = requirement.key, pool.allowed_by(pool.requirements[: count - 1])
-            values = {each.node_labels(offering).get(key, type_label(each, key)) for each, offering in before}
+            values = {
+                instance_type.node_labels(offering).get(key, type_label(instance_type, key))
+                for instance_type, offering in before
+            }
             message = (
                 f"no instance type meets the pool's requirement {describe([requirement])}; {_offered(values)}"
             )
@@ -103,37 +107,43 @@ def _need_text(resource: str, amount: int) -> str:
 
 
 class _Narrower:
-    def __init__(self, schedule: Schedule, variant: Variant, pool: PoolRules, count_types: bool) -> None:
+    def __init__(self, schedule: Schedule, variant: ClassVariant, pool: PoolRules, count_types: bool) -> None:
         self._schedule = schedule
         self._scope = schedule.scope
-        self._offerings = schedule.offerings
+        self._table = schedule.table
         self._variant = variant
         self._class = variant.pod_class
         self._pool = pool
         self._count_types = count_types
-        self._rows = self._offerings.of_pool(pool.name)
-        """Those that have passed the filters so far."""
+        self._offerings = self._table.of_pool(pool.name)
+        """The offerings that have passed the filters so far."""
 
     def run(self) -> Narrowing:
-        name, rows = self._pool.name, self._rows
-        if idle := self._scope.why_idle(name):
+        name, offerings = self._pool.name, self._offerings
+        if idle := self._scope.pool_refusal(name):
             return Narrowing(pool=name, steps=(), refusal=Refusal(pool=name, rule="pool", message=idle))
-        steps, refusal = pool_steps(self._pool) if self._count_types or not rows else ([], None)
-        for each in self._filters() if rows else ():
+        steps, refusal = pool_steps(self._pool) if self._count_types or not offerings else ([], None)
+        for other_filter in self._filters() if offerings else ():
             if self._count_types:
                 steps.append(
-                    Step(rule=each.rule, description=each.description, types=self._types(rows & each.rows))
+                    Step(
+                        rule=other_filter.rule,
+                        description=other_filter.description,
+                        types=self._types(offerings & other_filter.offerings),
+                    )
                 )
-            if not rows & each.rows:
-                message, fix = each.explain(rows)
-                refusal = Refusal(pool=name, rule=each.rule, subject=each.subject, message=message, fix=fix)
+            if not offerings & other_filter.offerings:
+                message, fix = other_filter.explain(offerings)
+                refusal = Refusal(
+                    pool=name, rule=other_filter.rule, subject=other_filter.subject, message=message, fix=fix
+                )
                 break
-            rows = self._rows = rows & each.rows
-        cheapest = None if refusal else self._offerings.rows[lowest(rows)].choice
+            offerings = self._offerings = offerings & other_filter.offerings
+        cheapest = None if refusal else self._table.offerings[lowest(offerings)].choice
         return Narrowing(pool=name, steps=tuple(steps), refusal=refusal, cheapest=cheapest)
 
-    def _types(self, rows: Bits) -> int:
-        return len({self._offerings.rows[row].instance_type for row in members(rows)})
+    def _types(self, offerings: Bits) -> int:
+        return len({self._table.offerings[offering].instance_type for offering in members(offerings)})
 
     def _filters(self) -> Iterator[_Filter]:
         spec, room = self._class.spec, self._scope.room
@@ -148,13 +158,13 @@ class _Narrower:
             )
         for selector in self._class.volumes.topology:
             yield from self._selector_filters("volumes", "its volume", selector)
-        for daemon, rows in room.running.items():
+        for daemon, offerings in room.running.items():
             if port := clash(self._class.ports, daemon.ports):
                 words = (
                     f"needs host port {port}, which the DaemonSet {daemon.key} holds",
                     "use another host port",
                 )
-                yield _Filter("host-ports", f"host port {port} is free", ~rows, _saying(words))
+                yield _Filter("host-ports", f"host port {port} is free", ~offerings, _saying(words))
         if room.running:
             words = (
                 "the DaemonSets' pods alone need more than any allowed type has",
@@ -165,32 +175,40 @@ class _Narrower:
             yield self._resource_filter(resource, amount)
         yield _Filter("availability", "has capacity now", self._scope.launchable, self._unavailable)
         minimums = [
-            each for each in stated_minimums(self._scope) if each.strict and each.pool == self._pool.name
+            minimum
+            for minimum in stated_minimums(self._scope)
+            if minimum.strict and minimum.pool == self._pool.name
         ]
         pinnable = self._pool.offering_keys
-        yield from (self._minimum_filter(each, self._rows) for each in minimums if each.key in pinnable)
+        yield from (
+            self._minimum_filter(minimum, self._offerings) for minimum in minimums if minimum.key in pinnable
+        )
         yield from self._topology_filters()
-        for allowance, left in self._schedule.ledger.left.items():
-            if (allowance.usage[indexes(self._offerings.of_pool(self._pool.name))] > 0).any():
-                yield self._limit_filter(allowance, left)
-        yield from (self._minimum_filter(each, self._rows) for each in minimums if each.key not in pinnable)
+        for cap, left in self._schedule.limit_usage.left.items():
+            if (cap.usage[indexes(self._table.of_pool(self._pool.name))] > 0).any():
+                yield self._limit_filter(cap, left)
+        yield from (
+            self._minimum_filter(minimum, self._offerings)
+            for minimum in minimums
+            if minimum.key not in pinnable
+        )
 
     def _label_filter(self, rule: str, source: str, requirement: Requirement) -> _Filter:
-        def explain(rows: Bits) -> Words:
+        def explain(offerings: Bits) -> Words:
             key, asked = requirement.key, describe([requirement])
             if key in (keys.HOSTNAME, NAME_FIELD):
                 return (
                     f"{source} ties it to an existing node ({asked}), where it does not fit",
                     "make room on that node",
                 )
-            values = {value for value, own in self._offerings.domains(key).items() if own & rows}
+            values = {value for value, own in self._table.domains(key).items() if own & offerings}
             return (
                 f"{source} needs {asked}; {_offered(values)}",
                 f"let the pool provide {asked}, or change {source}",
             )
 
-        rows = self._offerings.matching([requirement])
-        return _Filter(rule, f"{source}: {describe([requirement])}", rows, explain, requirement.key)
+        offerings = self._table.matching([requirement])
+        return _Filter(rule, f"{source}: {describe([requirement])}", offerings, explain, requirement.key)
 
     def _selector_filters(self, rule: str, source: str, selector: NodeSelector) -> Iterator[_Filter]:
         terms = [term.match_expressions + term.match_fields for term in selector.node_selector_terms]
@@ -204,20 +222,18 @@ class _Narrower:
             f"{source} needs {asked}; no allowed type has that",
             f"let the pool provide one of them, or change {source}",
         )
-        yield _Filter(
-            rule, f"{source}: {asked}", matching_selector(self._offerings, selector), _saying(words)
-        )
+        yield _Filter(rule, f"{source}: {asked}", matching_selector(self._table, selector), _saying(words))
 
     def _resource_filter(self, resource: str, amount: int) -> _Filter:
         room, need = self._scope.room, _need_text(resource, amount)
 
-        def explain(rows: Bits) -> Words:
-            candidates, free = indexes(rows), room.of(resource).amounts
+        def explain(offerings: Bits) -> Words:
+            candidates, free = indexes(offerings), room.of(resource).amounts
             best = int(candidates[free[candidates].argmax()])
-            name, most = self._offerings.rows[best].instance_type.name, max(0, int(free[best]))
+            name, most = self._table.offerings[best].instance_type.name, max(0, int(free[best]))
             if not room.allocatable(resource)[candidates].any():
                 return f"needs {need}; no allowed type has any", f"allow a type with {resource} in the pool"
-            others = rows != self._offerings.of_pool(self._pool.name)
+            others = offerings != self._table.of_pool(self._pool.name)
             which = "the largest type that meets its other needs" if others else "the largest allowed type"
             after = " after DaemonSets" if most < room.allocatable(resource)[best] else ""
             text = amount_text(resource, most)
@@ -230,24 +246,26 @@ class _Narrower:
             "resources", f"has room for {need}", room.of(resource).at_least(amount), explain, resource
         )
 
-    def _unavailable(self, rows: Bits) -> Words:
-        names = dict.fromkeys(self._offerings.rows[row].instance_type.name for row in members(rows))
+    def _unavailable(self, offerings: Bits) -> Words:
+        names = dict.fromkeys(
+            self._table.offerings[offering].instance_type.name for offering in members(offerings)
+        )
         message = f"the cloud has no capacity now for the types that fit ({listing(names, 3)})"
         return message, "allow more types, zones or capacity types in the pool"
 
     def _topology_filters(self) -> Iterator[_Filter]:
-        for condition in self._schedule.topology.ties[self._class].required:
+        for condition in self._schedule.topology.class_rules[self._class].required:
             if condition.description:
                 words = (
                     f"no new node meets its {condition.description}",
                     "change that rule, or where the DaemonSet runs",
                 )
-                yield _Filter(condition.name, condition.description, condition.rows, _saying(words))
+                yield _Filter(condition.name, condition.description, condition.offerings, _saying(words))
         for rule in self._variant.domain_rules:
-            domains = self._offerings.domains(rule.tally.key).items()
-            allowed = sum(rows for value, rows in domains if rule.allowance(value))
-            yield _Filter(rule.name, rule.describe(), allowed, self._blocked_by(rule), rule.tally.key)
-        for rule in self._variant.host_rules:
+            domains = self._table.domains(rule.counts.key).items()
+            allowed = sum(offerings for value, offerings in domains if rule.allowance(value))
+            yield _Filter(rule.name, rule.describe(), allowed, self._blocked_by(rule), rule.counts.key)
+        for rule in self._variant.node_rules:
             fresh = rule.allowance(self._schedule.blank(0).number)
             words = (
                 f"its {rule.describe()} needs a node that has such a pod, and none has room",
@@ -255,11 +273,11 @@ class _Narrower:
             )
             yield _Filter(rule.name, rule.describe(), -1 if fresh else 0, _saying(words))
 
-    def _blocked_by(self, rule: Rule) -> Callable[[Bits], Words]:
-        def explain(rows: Bits) -> Words:
-            key = rule.tally.key
+    def _blocked_by(self, rule: TopologyRule) -> Callable[[Bits], Words]:
+        def explain(offerings: Bits) -> Words:
+            key = rule.counts.key
             values = sorted(
-                value for value, own in self._offerings.domains(key).items() if value and own & rows
+                value for value, own in self._table.domains(key).items() if value and own & offerings
             )
             if not values:
                 return (
@@ -273,31 +291,29 @@ class _Narrower:
 
         return explain
 
-    def _limit_filter(self, allowance: Allowance, left: float) -> _Filter:
-        flag = "--max-hourly-cost" if allowance.resource == DOLLARS else "--cluster-limits"
-        owner, setting = ("pool", "the pool's limits") if allowance.rule == POOL_LIMIT else ("cluster", flag)
-        limit = f"the {owner}'s limit of {allowance.format(allowance.limit)} {allowance.resource}"
-        if allowance.rule not in (POOL_LIMIT, CLUSTER_LIMIT):
+    def _limit_filter(self, cap: Limit, left: float) -> _Filter:
+        flag = "--max-hourly-cost" if cap.resource == DOLLARS else "--cluster-limits"
+        owner, setting = ("pool", "the pool's limits") if cap.rule == POOL_LIMIT else ("cluster", flag)
+        limit = f"the {owner}'s limit of {cap.format(cap.limit)} {cap.resource}"
+        if cap.rule not in (POOL_LIMIT, CLUSTER_LIMIT):
             words = (
-                f"the reservation {allowance.resource} is used up",
+                f"the reservation {cap.resource} is used up",
                 "allow on-demand or spot in the pool",
             )
-            return _Filter(
-                allowance.rule, f"within the {allowance.rule}", allowance.within(left), _saying(words)
-            )
+            return _Filter(cap.rule, f"within the {cap.rule}", cap.within(left), _saying(words))
 
-        def explain(rows: Bits) -> Words:
-            least, used = float(allowance.usage[indexes(rows)].min()), allowance.limit - left
+        def explain(offerings: Bits) -> Words:
+            least, used = float(cap.usage[indexes(offerings)].min()), cap.limit - left
             message = (
-                f"{limit} is reached: {allowance.format(used)} in use or planned, "
-                f"and the smallest node that fits adds {allowance.format(least)}"
+                f"{limit} is reached: {cap.format(used)} in use or planned, "
+                f"and the smallest node that fits adds {cap.format(least)}"
             )
-            return message, f"raise {setting} to {allowance.format(used + least)} {allowance.resource}"
+            return message, f"raise {setting} to {cap.format(used + least)} {cap.resource}"
 
-        return _Filter(allowance.rule, f"within {limit}", allowance.within(left), explain, allowance.resource)
+        return _Filter(cap.rule, f"within {limit}", cap.within(left), explain, cap.resource)
 
-    def _minimum_filter(self, minimum: Minimum, rows: Bits) -> _Filter:
-        found = len(minimum.first_values(self._offerings, rows))
+    def _minimum_filter(self, minimum: Minimum, offerings: Bits) -> _Filter:
+        found = len(minimum.first_values(self._table, offerings))
         message = f"minValues asks for {minimum.count} values of {minimum.key}, and what fits has {found}"
         words = (message, f"lower minValues to {found}, or set MIN_VALUES_POLICY=BestEffort")
         allowed = -1 if found >= minimum.count else 0

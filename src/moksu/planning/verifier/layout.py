@@ -19,21 +19,21 @@ from moksu.planning.plan import Plan
 
 
 @dataclass(frozen=True)
-class Fault:
+class PlanFault:
     message: str
     new_node: int | None = None
     """The position in the plan of the node at fault, if it is a new one."""
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class NodeView:
     """What a node looks like. New nodes of one kind share it."""
 
     name: str
     labels: Mapping[str, str]
     taints: tuple[Taint, ...]
     choice: Choice | None = None
-    """Set for a node that has not launched."""
+    """Only a node that has not launched has a choice."""
     pool: str = ""
 
     def label(self, key: str) -> str | None:
@@ -50,7 +50,7 @@ class Site:
 
 
 @dataclass(eq=False)
-class Group:
+class PlannedGroup:
     """Planned pods that share a spec and labels, counted by node."""
 
     sample: Pod
@@ -61,72 +61,76 @@ class Group:
 
 
 class Layout:
-    """Nodes are numbered as in the fleet, and new ones follow on."""
+    """Existing nodes keep their numbers, and new ones follow on."""
 
     def __init__(self, scope: Scope, plan: Plan) -> None:
         self.scope = scope
         self.plan = plan
-        self.sites: dict[int, Site] = {}
+        self.labelled: dict[int, NodeView] = {}
         self.pods: dict[int, tuple[Pod, ...]] = {}
-        self.groups_on: dict[int, Counter[Group]] = {}
-        self._groups: dict[tuple[str, int, int], Group] = {}
-        self._kinds: dict[object, Site] = {}
-        self._daemons: dict[Site, list[Daemon]] = {}
-        fleet = scope.fleet
+        self.groups_on: dict[int, Counter[PlannedGroup]] = {}
+        self._groups: dict[tuple[str, int, int], PlannedGroup] = {}
+        self._kinds: dict[object, NodeView] = {}
+        self._daemons: dict[NodeView, list[Daemon]] = {}
+        cluster = scope.cluster
         for name, pods in (*plan.on_nodes.items(), *plan.on_claims.items()):
-            self._add(fleet.index_of[name], pods)
-        for number, node in enumerate(plan.new_nodes, fleet.size):
-            self.sites[number] = self._unlaunched(node.pool, node.choice, node.labels)
+            self._add(cluster.index_of[name], pods)
+        for number, node in enumerate(plan.new_nodes, cluster.size):
+            self.labelled[number] = self._unlaunched(node.pool, node.choice, node.labels)
             self._add(number, node.pods)
 
     @property
-    def groups(self) -> Iterable[Group]:
+    def groups(self) -> Iterable[PlannedGroup]:
         return self._groups.values()
 
     def numbers(self) -> list[int]:
-        first = self.scope.fleet.size
+        first = self.scope.cluster.size
         return [*members(self.scope.present), *range(first, first + len(self.plan.new_nodes))]
 
-    def site(self, number: int) -> Site:
-        if number not in self.sites:
+    def view(self, number: int) -> NodeView:
+        if number not in self.labelled:
             scope = self.scope
-            host = scope.fleet.hosts[number]
+            existing = scope.cluster.nodes[number]
             if options := scope.options.get(number):
-                row = scope.offerings.rows[lowest(options)]
-                self.sites[number] = self._unlaunched(row.pool.name, row.choice, row.custom)
+                offering = scope.table.offerings[lowest(options)]
+                self.labelled[number] = self._unlaunched(offering.pool.name, offering.choice, offering.custom)
             else:
-                name = host.name if host.node else UNNAMED
-                labels = host.labels if keys.HOSTNAME in host.labels else {**host.labels, keys.HOSTNAME: name}
-                self.sites[number] = Site(name, labels, host.taints)
-        return self.sites[number]
+                name = existing.name if existing.node else UNNAMED
+                labels = (
+                    existing.labels
+                    if keys.HOSTNAME in existing.labels
+                    else {**existing.labels, keys.HOSTNAME: name}
+                )
+                self.labelled[number] = NodeView(name, labels, existing.taints)
+        return self.labelled[number]
 
     def coming_daemons(self, number: int) -> list[Daemon]:
-        site, fleet = self.site(number), self.scope.fleet
-        if site not in self._daemons:
+        view, cluster = self.view(number), self.scope.cluster
+        if view not in self._daemons:
             allocatable = (
-                site.choice.instance_type.allocatable if site.choice else fleet.hosts[number].allocatable
+                view.choice.instance_type.allocatable if view.choice else cluster.nodes[number].allocatable
             )
-            landed = {} if site.choice else fleet.hosts[number].load.daemons
-            self._daemons[site] = [
-                each
-                for each in fleet.daemons
-                if each.key not in landed and each.can_start(allocatable) and site.suits(each.spec)
+            landed = {} if view.choice else cluster.nodes[number].usage.daemons
+            self._daemons[view] = [
+                daemon
+                for daemon in cluster.daemons
+                if daemon.key not in landed and daemon.can_start(allocatable) and view.suits(daemon.spec)
             ]
-        return self._daemons[site]
+        return self._daemons[view]
 
-    def fault(self, number: int, message: str) -> Fault:
-        position = number - self.scope.fleet.size
+    def fault(self, number: int, message: str) -> PlanFault:
+        position = number - self.scope.cluster.size
         if position < 0:
-            return Fault(f"{self.scope.fleet.hosts[number].name}: {message}")
+            return PlanFault(f"{self.scope.cluster.nodes[number].name}: {message}")
         node = self.plan.new_nodes[position]
-        return Fault(f"a new {node.choice.instance_type.name} in {node.pool}: {message}", position)
+        return PlanFault(f"a new {node.choice.instance_type.name} in {node.pool}: {message}", position)
 
-    def _unlaunched(self, pool_name: str, choice: Choice, custom: Mapping[str, str]) -> Site:
+    def _unlaunched(self, pool_name: str, choice: Choice, custom: Mapping[str, str]) -> NodeView:
         key = (pool_name, choice.instance_type, id(choice.offering), *custom.items())
         if key not in self._kinds:
-            pool = self.scope.offerings.pools[pool_name]
+            pool = self.scope.table.pools[pool_name]
             labels = with_aliases({**choice.labels, **pool.labels, **custom, keys.HOSTNAME: UNNAMED})
-            self._kinds[key] = Site(UNNAMED, labels, pool.taints, choice, pool_name)
+            self._kinds[key] = NodeView(UNNAMED, labels, pool.taints, choice, pool_name)
         return self._kinds[key]
 
     def _add(self, number: int, pods: tuple[Pod, ...]) -> None:
@@ -136,7 +140,7 @@ class Layout:
             meta = pod.metadata
             key = (meta.namespace, id(pod.spec), id(meta.labels))
             if key not in self._groups:
-                self._groups[key] = Group(
+                self._groups[key] = PlannedGroup(
                     pod, admitted_spec(pod, self.scope.snapshot), meta.namespace, meta.labels
                 )
             here[self._groups[key]] += 1

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from moksu.api import labels as keys
 from moksu.api.quantity import parse_resources
 from moksu.api.requirements import satisfies
-from moksu.planning.capacity.limits import Holding, holdings_of
+from moksu.planning.capacity.limits import CountedNode, counted_nodes_of
 from moksu.planning.capacity.scope import Scope
 from moksu.planning.filters.host_ports import clash
 from moksu.planning.filters.volumes import attachment_resource
@@ -14,17 +14,17 @@ from moksu.planning.model.host_ports import HostPort, host_ports
 from moksu.planning.model.limits import amount_of
 from moksu.planning.model.node_labels import with_aliases
 from moksu.planning.plan import NewNode, Plan
-from moksu.planning.verifier.layout import Fault, Group, Layout, Site
+from moksu.planning.verifier.layout import Layout, NodeView, PlanFault, PlannedGroup
 
 
-def node_faults(layout: Layout) -> Iterator[Fault]:
+def node_faults(layout: Layout) -> Iterator[PlanFault]:
     ports = {group: host_ports(group.spec) for group in layout.groups}
-    suited: set[tuple[Site, Group | None]] = set()
+    suited: set[tuple[NodeView, PlannedGroup | None]] = set()
     sound: set[tuple[object, ...]] = set()
     for number, groups in layout.groups_on.items():
-        site = layout.site(number)
+        view = layout.view(number)
         # New nodes of one kind with the same pods are alike, but for the volumes that each pod names.
-        likeness = (site, *groups.items())
+        likeness = (view, *groups.items())
         if likeness in sound:
             continue
         problems = [
@@ -32,47 +32,49 @@ def node_faults(layout: Layout) -> Iterator[Fault]:
             *_port_problems(layout, number, ports),
             *_volume_problems(layout, number),
         ]
-        if site.choice and number >= layout.scope.fleet.size and (site, None) not in suited:
-            pool = layout.scope.snapshot.pools[site.pool]
+        if view.choice and number >= layout.scope.cluster.size and (view, None) not in suited:
+            pool = layout.scope.snapshot.pools[view.pool]
             if (
-                satisfies(site.labels, pool.spec.template.spec.requirements)
-                and site.choice.offering.available
+                satisfies(view.labels, pool.spec.template.spec.requirements)
+                and view.choice.offering.available
             ):
-                suited.add((site, None))
+                suited.add((view, None))
             else:
                 problems.append("its pool does not allow it, or the cloud has none")
         for group in groups:
-            if (site, group) in suited or site.suits(group.spec):
-                suited.add((site, group))
+            if (view, group) in suited or view.suits(group.spec):
+                suited.add((view, group))
             else:
                 problems.append(f"its labels or taints do not suit {group.sample.workload}")
         if (
             not problems
-            and number >= layout.scope.fleet.size
-            and not any(each.spec.volumes for each in groups)
+            and number >= layout.scope.cluster.size
+            and not any(group.spec.volumes for group in groups)
         ):
             sound.add(likeness)
         yield from (layout.fault(number, problem) for problem in problems)
 
 
 def _room_problems(layout: Layout, number: int) -> Iterator[str]:
-    site = layout.site(number)
+    view = layout.view(number)
     asked: Counter[str] = Counter()
     for group, count in layout.groups_on[number].items():
         for name, amount in group.spec.requests.items():
             asked[name] += amount * count
     taken = [daemon.requests for daemon in layout.coming_daemons(number)]
-    if site.choice:
-        allocatable = site.choice.instance_type.allocatable
+    if view.choice:
+        allocatable = view.choice.instance_type.allocatable
     else:
-        host = layout.scope.fleet.hosts[number]
-        allocatable, taken = host.allocatable, [*taken, host.load.requests]
+        existing = layout.scope.cluster.nodes[number]
+        allocatable, taken = existing.allocatable, [*taken, existing.usage.requests]
     for name, amount in asked.items():
-        if amount + sum(each.get(name, 0) for each in taken) > allocatable.get(name, 0):
+        if amount + sum(requests.get(name, 0) for requests in taken) > allocatable.get(name, 0):
             yield f"its pods need more {name} than it has"
 
 
-def _port_problems(layout: Layout, number: int, ports: dict[Group, tuple[HostPort, ...]]) -> Iterator[str]:
+def _port_problems(
+    layout: Layout, number: int, ports: dict[PlannedGroup, tuple[HostPort, ...]]
+) -> Iterator[str]:
     wanted = [
         ports[group]
         for group, count in layout.groups_on[number].items()
@@ -82,8 +84,8 @@ def _port_problems(layout: Layout, number: int, ports: dict[Group, tuple[HostPor
     if not wanted:
         return
     taken = tuple(port for daemon in layout.coming_daemons(number) for port in daemon.ports)
-    if not layout.site(number).choice:
-        taken += layout.scope.fleet.hosts[number].load.ports
+    if not layout.view(number).choice:
+        taken += layout.scope.cluster.nodes[number].usage.ports
     for own in wanted:
         if port := clash(own, taken):
             yield f"two pods need host port {port}"
@@ -93,26 +95,28 @@ def _port_problems(layout: Layout, number: int, ports: dict[Group, tuple[HostPor
 def _volume_problems(layout: Layout, number: int) -> Iterator[str]:
     if not any(group.spec.volumes for group in layout.groups_on[number]):
         return
-    site, fleet = layout.site(number), layout.scope.fleet
-    if site.choice:
+    view, cluster = layout.view(number), layout.scope.cluster
+    if view.choice:
         limits = {
             attachment_resource(driver): most
-            for driver, most in site.choice.instance_type.volume_limits.items()
+            for driver, most in view.choice.instance_type.volume_limits.items()
         }
-        name = site.choice.instance_type.name
+        name = view.choice.instance_type.name
         limits |= {
-            resource: seen[name] for resource, seen in fleet.seen_attach_limits.items() if name in seen
+            resource: seen[name] for resource, seen in cluster.seen_attach_limits.items() if name in seen
         }
     else:
-        limits = fleet.attach_limits(fleet.hosts[number])
-    before = frozenset() if site.choice else fleet.volumes(number)
-    attached, labels = set(before), with_aliases(site.labels)
+        limits = cluster.attach_limits(cluster.nodes[number])
+    before = frozenset() if view.choice else cluster.volumes(number)
+    attached, labels = set(before), with_aliases(view.labels)
     for pod in layout.pods[number]:
-        volumes = fleet.storage.volumes_of(pod)
+        volumes = cluster.storage.volumes_of(pod)
         attached |= volumes.claims | {
             (resource, f"{pod.key}#{index}") for index, resource in enumerate(volumes.private)
         }
-        if volumes.problem or not all(each.matches(labels, site.name) for each in volumes.topology):
+        if volumes.problem or not all(
+            node_selector.matches(labels, view.name) for node_selector in volumes.topology
+        ):
             yield f"the volumes of {pod.key} cannot be used there"
     counts = Counter(resource for resource, _ in attached)
     for resource in sorted({resource for resource, _ in attached - before}):
@@ -120,26 +124,28 @@ def _volume_problems(layout: Layout, number: int) -> Iterator[str]:
             yield f"its pods need more {resource} than it has"
 
 
-def limit_faults(scope: Scope, plan: Plan) -> Iterator[Fault]:
+def limit_faults(scope: Scope, plan: Plan) -> Iterator[PlanFault]:
     nodes, planning = list(enumerate(plan.new_nodes)), scope.settings.planning
     for name in dict.fromkeys(node.pool for node in plan.new_nodes):
         for resource, limit in parse_resources(scope.snapshot.pools[name].spec.limits).items():
-            staying = [each for each in holdings_of(scope) if each.pool == name and not each.leaving]
+            staying = [
+                counted for counted in counted_nodes_of(scope) if counted.pool == name and not counted.leaving
+            ]
             yield from _over(
                 f"the limit of {name}",
                 resource,
                 limit,
                 staying,
-                [each for each in nodes if each[1].pool == name],
+                [entry for entry in nodes if entry[1].pool == name],
             )
     for resource, limit in planning.cluster_limits:
-        yield from _over("the cluster's limit", resource, limit, holdings_of(scope), nodes)
+        yield from _over("the cluster's limit", resource, limit, counted_nodes_of(scope), nodes)
     if planning.max_hourly_cost is not None:
-        spent = sum(each.price for each in holdings_of(scope))
+        spent = sum(counted.price for counted in counted_nodes_of(scope))
         for position, node in nodes:
             spent += max(choice.price for choice in node.choices)
             if spent > planning.max_hourly_cost + 1e-6:
-                yield Fault("the cluster's hourly cost would pass its limit", position)
+                yield PlanFault("the cluster's hourly cost would pass its limit", position)
     taken: Counter[object] = Counter()
     for position, node in nodes:
         if (offering := node.choice.offering).remaining is not None:
@@ -147,19 +153,23 @@ def limit_faults(scope: Scope, plan: Plan) -> Iterator[Fault]:
                 key := offering.labels.get(keys.RESERVATION_ID) or (node.choice.instance_type.name, offering)
             ] += 1
             if taken[key] > offering.remaining:
-                yield Fault("a reservation would be overdrawn", position)
+                yield PlanFault("a reservation would be overdrawn", position)
 
 
 def _over(
-    what: str, resource: str, limit: int, existing: Sequence[Holding], nodes: Sequence[tuple[int, NewNode]]
-) -> Iterator[Fault]:
-    used = sum(amount_of(each.capacity, resource) for each in existing)
+    what: str,
+    resource: str,
+    limit: int,
+    existing: Sequence[CountedNode],
+    nodes: Sequence[tuple[int, NewNode]],
+) -> Iterator[PlanFault]:
+    used = sum(amount_of(counted.capacity, resource) for counted in existing)
     largest: dict[int, int] = {}
     for position, node in nodes:
         if id(node.choices) not in largest:
             largest[id(node.choices)] = max(
-                amount_of(each.instance_type.capacity, resource) for each in node.choices
+                amount_of(choice.instance_type.capacity, resource) for choice in node.choices
             )
         used += largest[id(node.choices)]
         if largest[id(node.choices)] and used > limit:
-            yield Fault(f"{what} on {resource} could be overshot", position)
+            yield PlanFault(f"{what} on {resource} could be overshot", position)

@@ -10,7 +10,7 @@ from moksu.api.core import untolerated
 from moksu.api.labels import HOSTNAME
 from moksu.api.podspec import PodAffinityTerm, TopologySpreadConstraint
 from moksu.planning.capacity.daemons import Daemon
-from moksu.planning.capacity.existing_node import State
+from moksu.planning.capacity.existing_node import NodeState
 from moksu.planning.constraints.spread import is_hard
 from moksu.planning.model.pod_index import (
     Labelled,
@@ -21,12 +21,12 @@ from moksu.planning.model.pod_index import (
     spread_query,
     term_query,
 )
-from moksu.planning.verifier.layout import Fault, Group, Layout
+from moksu.planning.verifier.layout import Layout, PlanFault, PlannedGroup
 
 Domain = str | int | None
 
 
-def topology_faults(layout: Layout) -> Iterator[Fault]:
+def topology_faults(layout: Layout) -> Iterator[PlanFault]:
     checks = _Checks(layout)
     yield from checks.spreads()
     yield from checks.running_anti_affinities()
@@ -43,32 +43,36 @@ class _Checks:
         self._daemons: dict[PodQuery, set[Daemon]] = {}
         self._counts: dict[tuple[PodQuery, str], tuple[Counter[Domain], Counter[Domain]]] = {}
 
-    def spreads(self) -> Iterator[Fault]:
+    def spreads(self) -> Iterator[PlanFault]:
         """Groups with the same constraint are judged together, as one workload."""
         included: dict[bytes, dict[int, Domain]] = {}
-        owners: dict[tuple[bytes, PodQuery, int, int], list[Group]] = defaultdict(list)
+        owners: dict[tuple[bytes, PodQuery, int, int], list[PlannedGroup]] = defaultdict(list)
         for group in self._layout.groups:
             spec = group.spec
-            hard = [each for each in spec.topology_spread_constraints if is_hard(each)]
+            hard = [constraint for constraint in spec.topology_spread_constraints if is_hard(constraint)]
             for rule in hard:
                 policies = (rule.topology_key, rule.node_affinity_policy, rule.node_taints_policy)
                 inputs = (spec.node_selector, spec.affinity.node_affinity.required, spec.tolerations)
-                nodes = msgspec.json.encode((policies, inputs, [each.topology_key for each in hard]))
+                nodes = msgspec.json.encode(
+                    (policies, inputs, [constraint.topology_key for constraint in hard])
+                )
                 if nodes not in included:
-                    included[nodes] = self._included(group, rule, [each.topology_key for each in hard])
+                    included[nodes] = self._included(
+                        group, rule, [constraint.topology_key for constraint in hard]
+                    )
                 owners[nodes, spread_query(rule, group), rule.max_skew, rule.min_domains or 1].append(group)
         for (nodes, query, max_skew, min_domains), groups in owners.items():
             yield from self._spread(included[nodes], query, max_skew, min_domains, groups)
 
     def _included(
-        self, group: Group, rule: TopologySpreadConstraint, all_keys: list[str]
+        self, group: PlannedGroup, rule: TopologySpreadConstraint, all_keys: list[str]
     ) -> dict[int, Domain]:
         return {
             number: self._domain(number, rule.topology_key)
-            for number, site in ((number, self._layout.site(number)) for number in self._numbers)
+            for number, view in ((number, self._layout.view(number)) for number in self._numbers)
             if all(self._domain(number, key) is not None for key in all_keys)
-            and (rule.node_affinity_policy == "Ignore" or site.is_selected_by(group.spec))
-            and (rule.node_taints_policy != "Honor" or not untolerated(site.taints, group.spec.tolerations))
+            and (rule.node_affinity_policy == "Ignore" or view.is_selected_by(group.spec))
+            and (rule.node_taints_policy != "Honor" or not untolerated(view.taints, group.spec.tolerations))
         }
 
     def _spread(
@@ -77,15 +81,15 @@ class _Checks:
         query: PodQuery,
         max_skew: int,
         min_domains: int,
-        groups: list[Group],
-    ) -> Iterator[Fault]:
+        groups: list[PlannedGroup],
+    ) -> Iterator[PlanFault]:
         """Pods that count but carry no such rule may come last, so they raise the floor and nothing else."""
-        fleet = self._scope.fleet
+        cluster = self._scope.cluster
         bound = Counter(
-            domain_of[host]
-            for each in fleet.residents.select(query)
-            for host in each.active
-            if host in domain_of
+            domain_of[existing]
+            for running in cluster.running_pods.select(query)
+            for existing in running.active
+            if existing in domain_of
         )
         final = bound.copy()
         owners = set(groups)
@@ -96,7 +100,9 @@ class _Checks:
                     bound[domain_of[number]] += count * (group in owners)
 
         def floor(domains: set[Domain]) -> int:
-            return min(final[each] for each in domains) if min_domains <= len(domains) <= len(final) else 0
+            return (
+                min(final[domain] for domain in domains) if min_domains <= len(domains) <= len(final) else 0
+            )
 
         overall = floor(set(domain_of.values())) if max(bound.values(), default=0) > max_skew else 0
         for group in groups:
@@ -107,13 +113,13 @@ class _Checks:
                     )
                 elif (ahead := bound[domain_of[number]] - max_skew) > overall:
                     # A pod for an open node is placed before any new node joins.
-                    is_open = number < fleet.size and fleet.hosts[number].state is State.OPEN
+                    is_open = number < cluster.size and cluster.nodes[number].state is NodeState.OPEN
                     if not is_open or ahead > floor(
-                        {each for host, each in domain_of.items() if host < fleet.size}
+                        {domain for index, domain in domain_of.items() if index < cluster.size}
                     ):
                         yield self._layout.fault(number, f"{group.sample.workload} would pass its maxSkew")
 
-    def affinities(self, group: Group) -> Iterator[Fault]:
+    def affinities(self, group: PlannedGroup) -> Iterator[PlanFault]:
         if not (terms := group.spec.affinity.pod_affinity.required):
             return
         query = all_of([self._query(term, group) for term in terms])
@@ -134,7 +140,7 @@ class _Checks:
                         number, f"{group.sample.workload} has no pod to join on {term.topology_key}"
                     )
 
-    def anti_affinities(self, group: Group) -> Iterator[Fault]:
+    def anti_affinities(self, group: PlannedGroup) -> Iterator[PlanFault]:
         for term in group.spec.affinity.pod_anti_affinity.required:
             query = self._query(term, group)
             running, planned = self._matching(query, term.topology_key)
@@ -148,11 +154,13 @@ class _Checks:
                         number, f"{group.sample.workload} meets a pod that it avoids on {term.topology_key}"
                     )
 
-    def running_anti_affinities(self) -> Iterator[Fault]:
-        for owners in self._scope.fleet.repellers:
+    def running_anti_affinities(self) -> Iterator[PlanFault]:
+        for owners in self._scope.cluster.anti_affinity_owners:
             key = owners.term.topology_key
             for group in self._planned.select(self._query(owners.term, owners.sample)):
-                barred = {self._domain(host, key) for host in owners.hosts if host in self._numbers} - {None}
+                barred = {
+                    self._domain(existing, key) for existing in owners.nodes if existing in self._numbers
+                } - {None}
                 for number in group.on:
                     if self._domain(number, key) in barred:
                         yield self._layout.fault(
@@ -166,9 +174,9 @@ class _Checks:
     @cached_property
     def _namespaces(self) -> list[str]:
         return [
-            *self._scope.fleet.namespaces,
-            *(each.namespace for each in self._layout.groups),
-            *(each.namespace for each in self._scope.fleet.daemons),
+            *self._scope.cluster.namespaces,
+            *(group.namespace for group in self._layout.groups),
+            *(daemon.namespace for daemon in self._scope.cluster.daemons),
         ]
 
     def _query(self, term: PodAffinityTerm, owner: Labelled) -> PodQuery:
@@ -182,12 +190,12 @@ class _Checks:
     def _domain(self, number: int, key: str) -> Domain:
         if key == HOSTNAME:
             return number
-        fleet = self._scope.fleet
-        return fleet.column(key)[number] if number < fleet.size else self._layout.site(number).label(key)
+        cluster = self._scope.cluster
+        return cluster.column(key)[number] if number < cluster.size else self._layout.view(number).label(key)
 
     def _has_daemon(self, number: int, query: PodQuery) -> bool:
         if query not in self._daemons:
-            self._daemons[query] = set(filter(query.matches, self._scope.fleet.daemons))
+            self._daemons[query] = set(filter(query.matches, self._scope.cluster.daemons))
         return bool(matching := self._daemons[query]) and not matching.isdisjoint(
             self._layout.coming_daemons(number)
         )
@@ -195,12 +203,12 @@ class _Checks:
     def _matching(self, query: PodQuery, key: str) -> tuple[Counter[Domain], Counter[Domain]]:
         """The running and the planned pods that match, by domain."""
         if (query, key) not in self._counts:
-            hosts = (
-                host
-                for each in self._scope.fleet.residents.select(query)
-                for host in each.active + each.terminating
+            nodes = (
+                existing
+                for running in self._scope.cluster.running_pods.select(query)
+                for existing in running.active + running.terminating
             )
-            running = Counter(self._domain(host, key) for host in hosts if host in self._numbers)
+            running = Counter(self._domain(existing, key) for existing in nodes if existing in self._numbers)
             running.pop(None, None)
             planned: Counter[Domain] = Counter()
             for group in self._planned.select(query):

@@ -1,56 +1,56 @@
-"""The rules about single hosts, restated as caps on sets of classes and pairs of classes that stay apart."""
+"""The rules about single nodes, restated as caps on sets of classes and pairs of classes that stay apart."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import combinations
 
-from moksu.planning.constraints.domain_counts import Tally
+from moksu.planning.constraints.domain_counts import DomainCounts
 from moksu.planning.constraints.pod_classes import PodClass
-from moksu.planning.constraints.preferences import Variant
+from moksu.planning.constraints.preferences import ClassVariant
 from moksu.planning.filters.host_ports import clash
 from moksu.planning.model.host_ports import HostPort
 
 
-class HostLimits:
-    def __init__(self, variants: Sequence[Variant]) -> None:
+class NodeLimits:
+    def __init__(self, variants: Sequence[ClassVariant]) -> None:
         self.caps: dict[tuple[PodClass, ...], int] = {}
         self.apart: dict[PodClass, dict[PodClass, None]] = defaultdict(dict)
         self.fixed: set[PodClass] = set()
-        """Those whose rules cannot be put this way."""
+        """The classes whose rules cannot be put this way."""
         self.tied: set[PodClass] = set()
-        """Those that have an affinity to pods on their node, or are its object. They can move only together."""
-        members: dict[Tally, tuple[PodClass, ...]] = {}
-        owners: dict[tuple[Tally, int], dict[PodClass, None]] = defaultdict(dict)
+        """The classes that have an affinity to pods on their node, or are its object. They can move only together."""
+        members: dict[DomainCounts, tuple[PodClass, ...]] = {}
+        owners: dict[tuple[DomainCounts, int], dict[PodClass, None]] = defaultdict(dict)
         for variant in variants:
-            for rule in variant.host_rules:
-                members.setdefault(rule.tally, tuple(rule.tally.members))
+            for rule in variant.node_rules:
+                members.setdefault(rule.counts, tuple(rule.counts.members))
                 if (most := rule.max_per_node) is not None:
-                    owners[rule.tally, most][variant.pod_class] = None
+                    owners[rule.counts, most][variant.pod_class] = None
                 elif rule.gathers:
-                    self.tied.update((variant.pod_class, *members[rule.tally]))
+                    self.tied.update((variant.pod_class, *members[rule.counts]))
                 else:
-                    self.fixed.update((variant.pod_class, *members[rule.tally]))
-        for (tally, most), own in owners.items():
+                    self.fixed.update((variant.pod_class, *members[rule.counts]))
+        for (counts, most), own in owners.items():
             if most:
-                self._cap(members[tally], most)
+                self._cap(members[counts], most)
             else:
-                self._repel(own, tally)
+                self._keep_apart(own, counts)
         self._add_ports(list(dict.fromkeys(variant.pod_class for variant in variants)))
         self._caps_of: dict[PodClass, list[tuple[int, int]]] = defaultdict(list)
         for number, (classes, most) in enumerate(self.caps.items()):
-            for each in classes:
-                self._caps_of[each].append((number, most))
+            for pod_class in classes:
+                self._caps_of[pod_class].append((number, most))
 
     @property
     def classes(self) -> set[PodClass]:
         """These are the classes that a cap or a pair names."""
         return set().union(*self.caps, self.apart, *self.apart.values())
 
-    def admits(self, pods: dict[Variant, int]) -> bool:
+    def admits(self, pods: dict[ClassVariant, int]) -> bool:
         """Whether each of these pods could leave their node by itself, under the caps and pairs."""
-        return self.admits_bundled(pods) and self.tied.isdisjoint(each.pod_class for each in pods)
+        return self.admits_bundled(pods) and self.tied.isdisjoint(variant.pod_class for variant in pods)
 
-    def admits_bundled(self, pods: dict[Variant, int]) -> bool:
+    def admits_bundled(self, pods: dict[ClassVariant, int]) -> bool:
         classes = {variant.pod_class for variant in pods}
         used: Counter[tuple[int, int]] = Counter()
         for variant, count in pods.items():
@@ -59,24 +59,26 @@ class HostLimits:
         return (
             classes.isdisjoint(self.fixed)
             and all(count <= most for (_, most), count in used.items())
-            and all(classes.isdisjoint(self.apart[each]) for each in classes if each in self.apart)
+            and all(
+                classes.isdisjoint(self.apart[pod_class]) for pod_class in classes if pod_class in self.apart
+            )
         )
 
     def _cap(self, classes: tuple[PodClass, ...], most: int) -> None:
         if classes:
             self.caps[classes] = min(most, self.caps.get(classes, most))
 
-    def _repel(self, owners: dict[PodClass, None], tally: Tally) -> None:
-        self._cap(tuple(each for each in tally.members if each in owners), 1)
-        strangers = [each for each in tally.members if each not in owners]
+    def _keep_apart(self, owners: dict[PodClass, None], counts: DomainCounts) -> None:
+        self._cap(tuple(pod_class for pod_class in counts.members if pod_class in owners), 1)
+        strangers = [pod_class for pod_class in counts.members if pod_class not in owners]
         for owner in owners:
-            self.apart[owner].update(dict.fromkeys(strangers) if owner in tally.members else tally.members)
+            self.apart[owner].update(dict.fromkeys(strangers) if owner in counts.members else counts.members)
 
     def _add_ports(self, classes: Sequence[PodClass]) -> None:
         users: dict[HostPort, dict[PodClass, None]] = defaultdict(dict)
-        for each in classes:
-            for port in each.ports:
-                users[port][each] = None
+        for pod_class in classes:
+            for port in pod_class.ports:
+                users[port][pod_class] = None
         for same in users.values():
             self._cap(tuple(same), 1)
         for one, other in combinations(users, 2):

@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from moksu.api import labels as keys
-from moksu.planning.disruption.target import choose_fleet
+from moksu.planning.disruption.target import choose_target
 from moksu.planning.planner import plan_provisioning
 from tests import builders as b
 from tests.planning.optimiser.clusters import (
@@ -29,7 +29,7 @@ def choose(*manifests, pool=POOL, toll=0.001, only=None, closed=()):
         name: price - toll * len(snapshot.pods_by_node.get(name, ()))
         for name, price in prices(snapshot).items()
     }
-    return choose_fleet(
+    return choose_target(
         snapshot, {name: keep[name] for name in only or keep}, b.NOW, SETTINGS, closed_nodes=closed
     )
 

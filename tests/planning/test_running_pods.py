@@ -1,13 +1,15 @@
 from moksu.api.requirements import Requirement
-from moksu.planning.capacity.cluster_nodes import fleet_of
+from moksu.planning.capacity.cluster_nodes import cluster_nodes
 from moksu.planning.model.pod_index import PodQuery
 from tests import builders as build
 from tests.planning.helpers import node
 
 
-def hosts_of(fleet, app):
+def nodes_of(cluster, app):
     query = PodQuery(frozenset({"default"}), (Requirement(key="app", operator="In", values=(app,)),))
-    return sorted(fleet.hosts[index].name for each in fleet.residents.select(query) for index in each.active)
+    return sorted(
+        cluster.nodes[index].name for each in cluster.running_pods.select(query) for index in each.active
+    )
 
 
 def test_a_rare_label_is_found_before_and_after_every_pod_is_indexed():
@@ -19,6 +21,6 @@ def test_a_rare_label_is_found_before_and_after_every_pod_is_indexed():
         build.pod("elsewhere", namespace="other", labels={"app": "rare"}, nodeName="n09"),
     ]
     snapshot = build.snapshot(build.pool(), list(map(node, names)), common, rare)
-    fleet = fleet_of(snapshot)
+    cluster = cluster_nodes(snapshot)
 
-    assert [hosts_of(fleet, app) for app in ("rare", "common", "rare")] == [["n07"], names, ["n07"]]
+    assert [nodes_of(cluster, app) for app in ("rare", "common", "rare")] == [["n07"], names, ["n07"]]
