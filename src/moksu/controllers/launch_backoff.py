@@ -13,8 +13,8 @@ from moksu.api.pod import Pod
 from moksu.api.quantity import total
 from moksu.api.timestamps import format_timestamp
 from moksu.controllers.context import Context
-from moksu.planning.plan import NewNode, Plan
 from moksu.planning.model.planned_pods import class_key
+from moksu.planning.plan import NewNode, Plan
 from moksu.planning.snapshot import Snapshot
 
 # One miss can be bad luck, so it costs nothing.

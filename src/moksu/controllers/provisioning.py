@@ -28,8 +28,6 @@ from moksu.controllers.context import Context
 from moksu.controllers.launch_backoff import LaunchBackoff
 from moksu.kube.patches import set_annotations
 from moksu.kube.queue import Passes
-from moksu.planning.model import planned_pods as planned
-from moksu.planning.model.buffers import is_virtual
 from moksu.planning.launches import plan_launches, surplus_claims
 from moksu.planning.model import planned_pods as planned
 from moksu.planning.model.buffers import is_virtual

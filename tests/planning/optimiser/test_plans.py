@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from moksu.api import labels as keys
-from moksu.planning.optimiser.problem import Problem
+from moksu.planning.optimiser.problem import BinProblem
 from moksu.planning.planner import plan_provisioning
 from tests import builders as b
 from tests.planning.optimiser.clusters import ON_DEMAND, SETTINGS, TYPES, node, random_workloads
@@ -64,7 +64,7 @@ def test_tiny_plans_match_brute_force(seed):
         *((t.allocatable["cpu"], t.allocatable["memory"] / 2**30, t.offerings[0].price) for t in TYPES)
     )
     assert plan.hourly_cost == pytest.approx(
-        brute_force(Problem([item(kinds, *each) for each in shapes], kinds))
+        brute_force(BinProblem([item(kinds, *each) for each in shapes], kinds))
     )
 
 

@@ -16,10 +16,6 @@ from moksu.controllers.disruption.pool_status import update_pools
 from moksu.controllers.disruption.reports import Reporter
 from moksu.controllers.disruption.search_timing import SearchTiming
 from moksu.kube.queue import Passes, wait_for
-from moksu.planning.model.decisions import Cause, DisruptionPlan, Move, Reason, Stay
-from moksu.planning.disruption.planner import plan_disruption
-from moksu.planning.model.records import DRIFT_PAUSED, MoveRecord
-from moksu.kube.queue import wait_for
 from moksu.planning.disruption.planner import Circumstances, plan_disruption
 from moksu.planning.model.decisions import Cause, DisruptionPlan, Move, Reason, Stay
 from moksu.planning.model.records import DRIFT_PAUSED, MoveRecord

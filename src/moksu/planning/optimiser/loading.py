@@ -38,11 +38,11 @@ class Loading:
         caps = np.full(len(self.bins), float(item.max_per_bin))
         held = self._holding[index]
         caps[list(held)] -= list(held.values())
-        for tallies, tags in ((self._tagged, item.avoids), (self._avoided, item.tags)):
+        for counters, tags in ((self._tagged, item.avoids), (self._avoided, item.tags)):
             for tag in tags:
-                # The item's own copies are in the tally of a tag that it both has and avoids.
+                # The item's own copies are in the counter of a tag that it both has and avoids.
                 own = held if tag in item.tags and tag in item.avoids else {}
-                caps[[one for one, copies in tallies[tag].items() if copies > own.get(one, 0)]] = 0
+                caps[[one for one, copies in counters[tag].items() if copies > own.get(one, 0)]] = 0
         return places.clip(max=np.maximum(caps[bins], 0))
 
     def put(self, item: int, bins: Indexes, copies: Floats) -> None:
@@ -57,11 +57,11 @@ class Loading:
 
     def _note(self, index: int, where: int, copies: int) -> None:
         item = self._problem.items[index]
-        tallies = [self._holding[index]]
+        counters = [self._holding[index]]
         if item.tags or item.avoids:
-            tallies += [self._tagged[tag] for tag in item.tags] + [self._avoided[tag] for tag in item.avoids]
-        for tally in tallies:
-            tally[where] = tally.get(where, 0) + copies
+            counters += [self._tagged[tag] for tag in item.tags] + [self._avoided[tag] for tag in item.avoids]
+        for counter in counters:
+            counter[where] = counter.get(where, 0) + copies
 
 
 def in_order(wanted: int, places: Floats) -> Floats:
