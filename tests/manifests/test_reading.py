@@ -121,7 +121,7 @@ def test_files_that_cannot_be_read(tmp_path):
     (tmp_path / "korean.yaml").write_bytes("a: 1\n# 종료".encode("cp949"))
     (tmp_path / "cut.json").write_text('{\n"kind": ')
     for name, message in {
-        "huge.json": "larger than the limit of 256 MiB",
+        "huge.json": "use `kubectl get -o json`",
         "long.yaml": "32 MiB for YAML",
         "korean.yaml": "korean.yaml:2: not UTF-8",
         "cut.json": "cut.json:2: invalid JSON",

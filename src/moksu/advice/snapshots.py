@@ -64,14 +64,18 @@ class SnapshotBuilder:
         by_class = {
             name: provider.offline_types(classes[name], self._offline)
             for name in dict.fromkeys(pool.node_class_name for pool in unpublished)
-            if name in classes and not (whole_cluster and object_problems(classes[name]))
+            if name in classes and not (classes[name].uid and object_problems(classes[name]))
         }
         types, problems = {}, {}
         for name, pool in pools.items():
             known = published.get(name, by_class.get(pool.node_class_name))
             types[name] = provider.types_without_class(pool, self._offline) if known is None else known
             problem = self.catalog.pool_problems.get(name, "")
-            if whole_cluster and not problem:
+            # A dump may hold an invalid pool or class, which a written file cannot.
+            invalid = pool.uid and (
+                pool_problems(pool) or (known is None and pool.node_class_name in classes)
+            )
+            if (whole_cluster or invalid) and not problem:
                 problem = _launch_problem(pool, classes.get(pool.node_class_name), kind)
             if problem:
                 problems[name] = problem
@@ -100,7 +104,7 @@ class SnapshotBuilder:
                     left.append(each)
                 if not each.node_name:
                     metadata = replace(each.metadata, uid=each.uid or each.key)
-                    each = replace(each, metadata=metadata, unschedulable=True)
+                    each = replace(each, metadata=metadata, unschedulable=not each.unreadable)
             result.append(each)
         if moved:
             self.warn(f"the inputs have no Nodes, so the pods that ran on them ({moved}) are planned afresh")

@@ -21,19 +21,26 @@ PODS = "pods"
 NODES = "nodes"
 EPHEMERAL_STORAGE = "ephemeral-storage"
 
+OUT_OF_RANGE = "is out of range"
+"""In the message about a quantity that an API server would accept."""
+
 _MAX_LENGTH = 64
 _MAX_EXPONENT = 100
 _MAX_VALUE = 2**63 - 1
 _BINARY = {suffix: 1024**power for power, suffix in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), 1)}
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
-_QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d+)|([KMGTPE]i|[numkMGTPE]?))", re.ASCII)
+_QUANTITY = re.compile(r"([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:[eE]([+-]?\d+)|([KMGTPE]i|[numkMGTPE]?))", re.ASCII)
 
 
 @lru_cache(maxsize=8192, typed=True)
 def parse_quantity(quantity: Quantity) -> Fraction:
     """The exact value, capped like Kubernetes' own at the largest 64-bit integer."""
     text = str(quantity).strip()
-    match = _QUANTITY.fullmatch(text) if len(text) <= _MAX_LENGTH else None
+    if len(text) > _MAX_LENGTH and _QUANTITY.fullmatch(text):
+        raise InputError(
+            f"{text[:_MAX_LENGTH]!r} {OUT_OF_RANGE}: it may have at most {_MAX_LENGTH} characters"
+        )
+    match = _QUANTITY.fullmatch(text)
     if match is None:
         raise InputError(
             f"{text[:_MAX_LENGTH]!r} is not a quantity: write a number with an optional suffix, "
@@ -45,7 +52,7 @@ def parse_quantity(quantity: Quantity) -> Fraction:
     else:
         power = int(exponent) if exponent else _DECIMAL[suffix]
         if abs(power) > _MAX_EXPONENT:
-            raise InputError(f"{text!r} is out of range: the exponent may be at most {_MAX_EXPONENT}")
+            raise InputError(f"{text!r} {OUT_OF_RANGE}: the exponent may be at most {_MAX_EXPONENT}")
         value = Fraction(number) * Fraction(10) ** power
     return max(Fraction(-_MAX_VALUE), min(value, Fraction(_MAX_VALUE)))
 

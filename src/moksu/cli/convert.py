@@ -17,6 +17,8 @@ def command(*, files: Files = None) -> None:
     """
     if not files:
         raise InputError("convert needs manifests: give -f FILE, -f FOLDER or -f - for standard input")
-    documents = to_v1(latest_of_each(read_some_documents(files, warn), warn), warn, leftovers=True)
+    documents = to_v1(
+        latest_of_each(read_some_documents(files, warn, whole=True), warn), warn, leftovers=True
+    )
     checked = decode_all(documents, warn)
     sys.stdout.buffer.write(to_yaml(document.body for document in checked.documents).encode())

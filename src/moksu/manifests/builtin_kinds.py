@@ -136,7 +136,7 @@ def _bad_value(type_name: str, key: str, value: Any) -> str:
     if key in _RANGES and isinstance(value, int) and not _RANGES[key][0] <= value <= _RANGES[key][1]:
         return f"must be from {_RANGES[key][0]} to {_RANGES[key][1]}, not {shown(value)}"
     if type_name == "PodDisruptionBudgetSpec" and key in ("minAvailable", "maxUnavailable"):
-        pattern = "(100|[0-9]{1,2})%" if isinstance(value, str) else "[0-9]{1,9}"
-        if not re.fullmatch(pattern, str(value)):
+        is_count = type(value) is int and 0 <= value < 2**31
+        if not (is_count or re.fullmatch("0*(100|[0-9]{1,2})%", str(value))):
             return f"must be a whole number without quotes, or a percentage, not {shown(value)}"
     return ""

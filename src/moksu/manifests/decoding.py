@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,7 @@ from moksu.api.meta import Object
 from moksu.api.model import Json, without_nulls
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.nodepool import NodePool
-from moksu.api.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, NODES, PODS
+from moksu.api.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, NODES, OUT_OF_RANGE, PODS
 from moksu.api.resources import Resource
 from moksu.api.schedule import parse_schedule
 from moksu.api.validation import problems_beyond_schema
@@ -78,7 +79,12 @@ def decode(document: Document) -> Decoded:
         except InputError as error:
             errors = [Problem((), str(error))]
     if obj is not None:
-        errors = _explained([*problems_beyond_schema(obj), *_bad_schedules(obj)], variables)
+        unusable = [*problems_beyond_schema(obj), *_bad_schedules(obj)]
+        if document.stored:
+            # The cluster lives with it, so it must not keep the rest of a dump from being read.
+            warnings += unusable + ([Problem((), f"ignored: {obj.unreadable}")] if obj.unreadable else [])
+        else:
+            errors = _explained(unusable, variables)
         warnings += _doubtful_limits(obj)
     return Decoded(None if errors else obj, tuple(errors), (*warnings, *variables))
 
@@ -123,7 +129,7 @@ def _check(document: Document, resource: Resource[Any]) -> tuple[list[Problem], 
         )
         if forgiven:
             warnings.append(Problem(each.path, f"ignored: {each.message}"))
-        else:
+        elif not (document.stored and OUT_OF_RANGE in each.message):
             errors.append(each)
     if document.api_version != resource.api_version:
         if (
@@ -164,9 +170,22 @@ def _typed(document: Document, resource: Resource[Any]) -> Object:
     msgspec.convert({"metadata": body["metadata"]}, Object)  # a pod's decoder cannot say where these go wrong
     body["metadata"].setdefault("name", document.name)
     body["metadata"]["namespace"] = document.namespace
-    obj: Object = resource.decode(msgspec.json.encode(body))
+    encoded = msgspec.json.encode(body)
+    obj: Object = _salvaged(resource, encoded) if document.stored else resource.decode(encoded)
     if isinstance(obj, NodeClaim):
         _ = obj.capacity, obj.allocatable
+    return obj
+
+
+def _salvaged(resource: Resource[Object], encoded: bytes) -> Object:
+    """What the controller would make of it. A wrong type in its spec, though, is a slip in editing the dump."""
+    try:
+        obj = resource.read(encoded)
+    except InputError:
+        obj = resource.decode(encoded)  # raises with the field's path
+    if obj.unreadable.startswith("spec"):
+        with suppress(InputError):
+            resource.decode(encoded)
     return obj
 
 

@@ -4,14 +4,15 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from moksu.api.errors import InputError
 from moksu.api.fields import FieldPath, nearest, shown
-from moksu.api.text import read_stream, read_text, too_large
+from moksu.api.text import decode_text, too_large
 from moksu.manifests.document import Document, Warn
 from moksu.manifests.json_reader import NotJson, read_json
-from moksu.manifests.limits import MAX_JSON_BYTES, MAX_YAML_BYTES
+from moksu.manifests.large_json import is_json, read_large_json
+from moksu.manifests.limits import DUMP_ADVICE, MAX_DUMP_BYTES, MAX_JSON_BYTES, MAX_YAML_BYTES, YAML_ADVICE
 from moksu.manifests.source import Source
 from moksu.manifests.yaml_reader import read_yaml
 
@@ -19,24 +20,53 @@ STANDARD_INPUT = "-"
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
-def read_documents(paths: Iterable[str | Path], warn: Warn) -> list[Document]:
-    """Every object, in order. A file that is reached twice is read once."""
+def read_documents(paths: Iterable[str | Path], warn: Warn, *, whole: bool = False) -> list[Document]:
+    """Every object, in order. A file that is reached twice is read once.
+
+    The objects of a large dump lose the parts that no command reads. `whole` keeps them, under a lower limit.
+    """
     documents: list[Document] = []
     seen: set[str] = set()
     for given in dict.fromkeys(map(str, paths)):
         if not given or "://" in given:
             raise InputError(f"cannot read {given!r}: -f takes a file, a folder, or - for standard input")
         if given == STANDARD_INPUT:
-            documents += parse_documents(
-                "<stdin>", read_stream("<stdin>", sys.stdin.buffer, MAX_JSON_BYTES), warn
-            )
+            documents += _read("<stdin>", sys.stdin.buffer, warn, whole=whole)
             continue
         in_folder = os.path.isdir(given)  # noqa: PTH112 - Path.is_dir raises for an over-long name
         for path in _files_in(Path(given)) if in_folder else [given]:
             if (real := os.path.realpath(path)) not in seen:
                 seen.add(real)
-                documents += parse_documents(path, read_text(path, MAX_JSON_BYTES), warn, in_folder=in_folder)
+                documents += _read_file(path, warn, whole=whole, in_folder=in_folder)
     return documents
+
+
+def _read_file(path: str, warn: Warn, *, whole: bool, in_folder: bool) -> list[Document]:
+    try:
+        if Path(path).stat().st_size > MAX_DUMP_BYTES:
+            raise too_large(path, MAX_DUMP_BYTES, DUMP_ADVICE)
+        with Path(path).open("rb") as stream:
+            return _read(path, stream, warn, whole=whole, in_folder=in_folder)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _read(name: str, stream: BinaryIO, warn: Warn, *, whole: bool, in_folder: bool = False) -> list[Document]:
+    data = stream.read(MAX_YAML_BYTES + 1)
+    if len(data) > MAX_YAML_BYTES:
+        if is_json(data) and not whole:
+            return [
+                document
+                for value, source, outer in read_large_json(name, data, stream)
+                if value is not None and (_may_be_object(value) or "kind" in outer or not in_folder)
+                for document in _objects(value, source, (), _item_type(outer))
+            ]
+        data += stream.read(MAX_JSON_BYTES + 1 - len(data))
+    if len(data) > MAX_JSON_BYTES:
+        if is_json(data):
+            raise too_large(name, MAX_JSON_BYTES, "; convert one kind or namespace at a time")
+        raise too_large(name, MAX_YAML_BYTES, YAML_ADVICE)
+    return parse_documents(name, decode_text(name, data), warn, in_folder=in_folder)
 
 
 def parse_documents(name: str, text: str, warn: Warn, *, in_folder: bool = False) -> list[Document]:
@@ -76,9 +106,7 @@ def _values(name: str, text: str, warn: Warn) -> list[tuple[Any, Source]]:
         except NotJson as error:
             json_error = error
     if len(text) > MAX_YAML_BYTES:
-        raise json_error or too_large(
-            name, MAX_YAML_BYTES, " for YAML; JSON (kubectl get -o json) can be larger"
-        )
+        raise json_error or too_large(name, MAX_YAML_BYTES, YAML_ADVICE)
     try:
         return list(read_yaml(name, text, warn))
     except InputError:
@@ -115,7 +143,10 @@ def _objects(value: Any, source: Source, path: FieldPath, inherited: dict[str, s
     items = body.get("items")
     if not isinstance(items, list) and (items is not None or "items" not in body):
         raise InputError(f"{source.place((*path, 'items'))}: {body['kind']}: items must be a list")
-    # The items of a PodList, as the API server sends it, do not repeat their kind.
-    kind = body["kind"].removesuffix("List")
-    item_type = {"apiVersion": body["apiVersion"], "kind": kind} if kind else {}
-    yield from _objects(items or [], source, (*path, "items"), item_type)
+    yield from _objects(items or [], source, (*path, "items"), _item_type(body))
+
+
+def _item_type(listing: dict[str, Any]) -> dict[str, str]:
+    """The items of a PodList, as the API server sends it, do not repeat their kind."""
+    kind = str(listing.get("kind", "")).removesuffix("List")
+    return {"apiVersion": listing.get("apiVersion", ""), "kind": kind} if kind else {}

@@ -25,23 +25,27 @@ def read_json(name: str, text: str) -> Iterator[tuple[Any, Source]]:
     while content := _CONTENT.search(text, end):
         start = content.start()
         line += text.count("\n", end, start)
-        too_deep = InputError(f"{name}:{line}: {TOO_DEEP}")
-        try:
-            value, end = _DECODER.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            raise NotJson(
-                f"{name}:{error.lineno}: invalid JSON: {error.msg} (column {error.colno})"
-            ) from None
-        except ValueError:
-            raise InputError(f"{name}:{line}: holds a number with too many digits") from None
-        except RecursionError:
-            raise too_deep from None
-        if _deeper_than(value, MAX_DEPTH):
-            raise too_deep
-        if _SURROGATE_ESCAPE.search(text, start, end):
-            value = _without_lone_surrogates(value)
+        value, end = decode_value(name, text, start, line)
         yield value, Source(name, text[start:end], line)
         line += text.count("\n", start, end)
+
+
+def decode_value(name: str, text: str, start: int, line: int) -> tuple[Any, int]:
+    """The value at `start`, which is on `line`, and where it ends."""
+    try:
+        value, end = _DECODER.raw_decode(text, start)
+    except json.JSONDecodeError as error:
+        line += text.count("\n", start, error.pos)
+        raise NotJson(f"{name}:{line}: invalid JSON: {error.msg} (column {error.colno})") from None
+    except ValueError:
+        raise InputError(f"{name}:{line}: holds a number with too many digits") from None
+    except RecursionError:
+        raise InputError(f"{name}:{line}: {TOO_DEEP}") from None
+    if _deeper_than(value, MAX_DEPTH):
+        raise InputError(f"{name}:{line}: {TOO_DEEP}")
+    if _SURROGATE_ESCAPE.search(text, start, end):
+        value = _without_lone_surrogates(value)
+    return value, end
 
 
 def _deeper_than(value: Any, limit: int) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from moksu.api.errors import InputError
+from moksu.api.fields import FieldPath
 from moksu.api.meta import Object
 from moksu.manifests.conversion import to_v1
 from moksu.manifests.decoding import decode
@@ -27,10 +28,10 @@ def load(paths: Iterable[str | Path], warn: Warn) -> Manifests:
     return from_documents(read_some_documents(paths, warn), warn)
 
 
-def read_some_documents(paths: Iterable[str | Path], warn: Warn) -> list[Document]:
+def read_some_documents(paths: Iterable[str | Path], warn: Warn, *, whole: bool = False) -> list[Document]:
     """Nothing at all is an error, since it usually means that the command before the pipe failed."""
     names = [str(path) for path in paths]
-    documents = read_documents(names, warn)
+    documents = read_documents(names, warn, whole=whole)
     if not documents:
         raise InputError(
             f"no objects in {', '.join('standard input' if name == '-' else name for name in names)}"
@@ -46,11 +47,15 @@ def decode_all(documents: Iterable[Document], warn: Warn) -> Manifests:
     everything = tuple(documents)
     objects = {}
     errors: list[str] = []
+    told: set[tuple[str, FieldPath, str]] = set()
     for document in everything:
         decoded = decode(document)
         errors += [document.describe(*problem) for problem in decoded.errors[:_MOST_ERRORS]]
         for problem in decoded.warnings if not decoded.errors else ():
-            warn(document.describe(*problem))
+            # A field of a newer Kubernetes is in every pod of a dump, and one warning says it all.
+            if not document.stored or (document.kind, *problem) not in told:
+                told.add((document.kind, *problem))
+                warn(document.describe(*problem))
         if decoded.object is not None:
             objects[document] = decoded.object
     raise_all(errors)

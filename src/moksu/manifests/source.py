@@ -17,7 +17,7 @@ class _Composer(yaml.CBaseLoader):
 
 @dataclass(frozen=True)
 class Source:
-    """One document's text within a file. Without text, as for a cluster's objects, there are no lines."""
+    """One document's text within a file. Without text, as in a large dump, at most its first line is known."""
 
     name: str
     text: str = ""
@@ -26,7 +26,7 @@ class Source:
     def line(self, path: FieldPath = ()) -> int | None:
         """The line of a field, or of its nearest parent that is present."""
         if not self.text:
-            return None
+            return self.first_line if self.first_line > 1 else None
         node = self._root
         if node is None:
             return self.first_line
