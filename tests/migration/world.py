@@ -79,12 +79,7 @@ class World:
 
     async def start(self):
         sim = self.sim
-        client = Client(MemoryTransport(sim.server, sim.random("kubelet"), "kubelet"), qps=10**6)
-        cache = Cache(client, (kinds.PODS, kinds.NODES))
-        sim.spawn(cache.run())
-        await cache.wait_until_synced()
-        is_ours = lambda node: node.provider_id.startswith("aws:")  # noqa: E731
-        sim.spawn(Kubelet(client, cache, sim.clock, runs=is_ours, leases=False).run())
+        await self._start_kubelet()
         sim.kill_controller()
         for name in self.groups:
             self._fill(name, after=0)
@@ -94,6 +89,24 @@ class World:
         self.shapes_before = self.shapes()
         sim.start_controller()
         sim.on_change(kinds.PODS, self._pod_changed)
+
+    async def adopt(self, shapes_before):
+        """In place of `start`, for a cluster and groups that were restored in the middle of a migration."""
+        await self._start_kubelet()
+        self.shapes_before = shapes_before
+        self._nodes = {node.provider_id.rpartition("/")[2]: node.name for node in self.old_nodes()}
+        self._numbers = itertools.count(100)
+        self.sim.start_controller()
+        self.sim.on_change(kinds.PODS, self._pod_changed)
+
+    async def _start_kubelet(self):
+        sim = self.sim
+        client = Client(MemoryTransport(sim.server, sim.random("kubelet"), "kubelet"), qps=10**6)
+        cache = Cache(client, (kinds.PODS, kinds.NODES))
+        sim.spawn(cache.run())
+        await cache.wait_until_synced()
+        is_ours = lambda node: node.provider_id.startswith("aws:")  # noqa: E731
+        sim.spawn(Kubelet(client, cache, sim.clock, runs=is_ours, leases=False).run())
 
     # What a test does
 
