@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import re
+import shutil
 
 import pytest
 import yaml
@@ -19,6 +21,7 @@ from moksu.simulation.scenario.format import decode_scenario
 from moksu.simulation.scenario.loading import load_scenario
 from tests.awsbed import Refusal
 from tests.awsbed.fixtures import bed  # noqa: F401
+from tests.deploy import helm
 from tests.migration import estate
 from tests.migration.world import CATALOG, SMALL, World
 from tests.providers.aws.conftest import idle_rig  # noqa: F401
@@ -52,6 +55,21 @@ def test_a_scenario_with_every_field_loses_nothing():
 
     assert part_like(read, written["spec"]) == written["spec"]
     assert [run.name for run in load_scenario(path, pytest.fail).runs] == ["as it is", "slower"]
+
+
+@pytest.mark.parametrize(
+    "values", [{}, {"settings": {"auto": True, "autoNodeRole": "node"}, "ui": {"enabled": True}}]
+)
+def test_the_chart_renders_the_same_objects_from_the_old_defaults(values, tmp_path):
+    """`helm upgrade --reuse-values` puts the old chart's defaults in place of the new one's."""
+    reused = shutil.copytree(helm.CHART, tmp_path / "chart")
+    shutil.copy(STORED / "chart-values.yaml", reused / "values.yaml")
+
+    def objects(chart):
+        text = helm.helm("template", "moksu", chart, values=helm.with_required(values))
+        return re.findall(r"^kind: .*|^  name: .*", text, re.MULTILINE)
+
+    assert objects(reused) == objects(helm.CHART)
 
 
 @pytest.mark.parametrize("direction", ["forward", "back"])
