@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from moksu.api.nodeclaim import NodeClaim
 from moksu.providers.azure import names
-from moksu.providers.azure.market import Market, version_key
+from moksu.providers.azure.market import AzureMarket, version_key
 from moksu.providers.azure.nodeclass import AKSNodeClass
-from moksu.providers.azure.records import Machine
+from moksu.providers.azure.records import AksMachine
 
 
 def drift_reasons(
-    claim: NodeClaim, node_class: AKSNodeClass, machine: Machine | None, market: Market
+    claim: NodeClaim, node_class: AKSNodeClass, machine: AksMachine | None, market: AzureMarket
 ) -> Iterator[tuple[str, str]]:
     if claim.annotations.get(names.CLASS_HASH) not in (None, node_class.spec.hash):
         yield "NodeClassDrift", f"AKSNodeClass {node_class.name} has changed since the launch"

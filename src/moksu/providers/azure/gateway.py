@@ -17,7 +17,15 @@ import msgspec
 from moksu.api.errors import InputError
 from moksu.api.model import Json, without_nulls
 from moksu.api.settings import Settings
-from moksu.providers.azure.records import Cluster, Machine, Meter, MeterPage, NodeImage, Sku, SkuPage
+from moksu.providers.azure.records import (
+    AksMachine,
+    ManagedCluster,
+    NodeImage,
+    RetailPrice,
+    RetailPricePage,
+    Sku,
+    SkuPage,
+)
 from moksu.providers.azure.settings import AzureSettings
 from moksu.providers.base import CloudError
 
@@ -90,7 +98,7 @@ def _read(record: Any, type: type[T]) -> T:
     return msgspec.convert(without_nulls(record.as_dict()), type)
 
 
-class Gateway:
+class AzureGateway:
     def __init__(
         self,
         connection: Connection,
@@ -121,9 +129,9 @@ class Gateway:
         scope = f"/subscriptions/{self._subscription}/resourceGroups/{group}"
         return f"{scope}/providers/{_CLUSTERS}/{cluster}/agentPools/{pool}/machines/{name}"
 
-    async def cluster(self) -> Cluster:
+    async def cluster(self) -> ManagedCluster:
         with _calling(f"{_CLUSTERS}/read"):
-            return _read(await self._aks.managed_clusters.get(*self._pool[:2]), Cluster)
+            return _read(await self._aks.managed_clusters.get(*self._pool[:2]), ManagedCluster)
 
     async def require_pool(self) -> None:
         if not self._pool_seen:
@@ -139,18 +147,18 @@ class Gateway:
             images = self._aks.container_service.list_node_image_versions(region)
             return [_read(image, NodeImage) async for image in images]
 
-    async def machines(self) -> list[Machine]:
+    async def machines(self) -> list[AksMachine]:
         with _calling(f"{_MACHINES}/read"):
-            return [_read(machine, Machine) async for machine in self._aks.machines.list(*self._pool)]
+            return [_read(machine, AksMachine) async for machine in self._aks.machines.list(*self._pool)]
 
-    async def machine(self, name: str) -> Machine | None:
+    async def machine(self, name: str) -> AksMachine | None:
         # A mistyped pool or cluster is not found either, and must not pass for a machine that has gone.
         await self.require_pool()
         with _calling(f"{_MACHINES}/read"), suppress(sdk_errors.ResourceNotFoundError):
-            return _read(await self._aks.machines.get(*self._pool, name), Machine)
+            return _read(await self._aks.machines.get(*self._pool, name), AksMachine)
         return None
 
-    async def create_machine(self, name: str, machine: Json) -> Machine:
+    async def create_machine(self, name: str, machine: Json) -> AksMachine:
         """Returns once AKS has accepted the machine, which may still fail."""
         with _calling(f"{_MACHINES}/write"):
             accepted = await self._aks.machines.begin_create_or_update(
@@ -162,7 +170,7 @@ class Gateway:
                 # Not in the specification, but Azure's provider needs it for a system node on spot.
                 headers={"AllowSpotVMSystemNode": "true"},
             )
-            return _read(await accepted.result(), Machine)
+            return _read(await accepted.result(), AksMachine)
 
     async def delete_machine(self, name: str) -> None:
         """Returns once AKS has accepted the deletion. A machine that has gone is no error."""
@@ -183,7 +191,7 @@ class Gateway:
             pages = await _pages(self._aks, f"{path}?api-version=2021-07-01&$filter={query}", SkuPage)
         return [sku for page in pages for sku in page.value]
 
-    async def meters(self, region: str) -> list[Meter]:
+    async def meters(self, region: str) -> list[RetailPrice]:
         query = quote(
             f"serviceName eq 'Virtual Machines' and priceType eq 'Consumption' and armRegionName eq '{region}'"
         )
@@ -191,7 +199,7 @@ class Gateway:
             f"{self._connection.prices_url}/api/retail/prices?api-version=2023-01-01-preview&$filter={query}"
         )
         with _calling("reading Azure's retail prices"):
-            pages = await _pages(self._retail, url, MeterPage)
+            pages = await _pages(self._retail, url, RetailPricePage)
         return [meter for page in pages for meter in page.items]
 
     def _check_lease(self, _: object) -> None:
@@ -200,7 +208,7 @@ class Gateway:
             raise CloudError("this process may not change Azure now", "NotLeader")
 
 
-def cluster_gateway(settings: Settings, may_write: Callable[[], bool] = lambda: False) -> Gateway:
+def cluster_gateway(settings: Settings, may_write: Callable[[], bool] = lambda: False) -> AzureGateway:
     own = settings.of(AzureSettings)
     needed = {
         "AZURE_SUBSCRIPTION_ID": own.azure_subscription_id,
@@ -212,7 +220,7 @@ def cluster_gateway(settings: Settings, may_write: Callable[[], bool] = lambda: 
     ]:
         raise InputError(f"the Azure provider needs {', and '.join(missing)}")
     pool_path = (own.arm_resource_group, settings.aws.cluster_name, own.aks_machines_pool_name)
-    return Gateway(connect(), own.azure_subscription_id, pool_path, may_write)
+    return AzureGateway(connect(), own.azure_subscription_id, pool_path, may_write)
 
 
 async def _pages(client: Any, url: str | None, page_type: type[T]) -> list[T]:

@@ -14,10 +14,10 @@ from moksu.api.nodeclaim import NodeClaim
 from moksu.catalog.types import Choice, InstanceType, Offering
 from moksu.kube.patches import set_annotations
 from moksu.providers.azure import names
-from moksu.providers.azure.gateway import AzureError, Gateway
-from moksu.providers.azure.market import Market, block_for, version_key
+from moksu.providers.azure.gateway import AzureError, AzureGateway
+from moksu.providers.azure.market import AzureMarket, block_for, version_key
 from moksu.providers.azure.nodeclass import AKSNodeClass
-from moksu.providers.azure.records import Machine
+from moksu.providers.azure.records import AksMachine
 from moksu.providers.azure.request import machine_request
 from moksu.providers.base import CloudError, InsufficientCapacity, ProviderContext, launch_choices
 
@@ -29,7 +29,9 @@ Stock = Callable[[NodeClaim], tuple[AKSNodeClass, Sequence[InstanceType]]]
 
 
 class Machines:
-    def __init__(self, context: ProviderContext, gateway: Gateway, market: Market, stock: Stock) -> None:
+    def __init__(
+        self, context: ProviderContext, gateway: AzureGateway, market: AzureMarket, stock: Stock
+    ) -> None:
         self._context = context
         self._gateway = gateway
         self._market = market
@@ -37,9 +39,9 @@ class Machines:
         self._cluster_name = context.settings.aws.cluster_name
         self._listing = asyncio.Lock()
         self._listed_at = -POLL_SECONDS
-        self.last_listed: dict[str, Machine] = {}
+        self.last_listed: dict[str, AksMachine] = {}
 
-    async def list_all(self, max_age: float = 0.0) -> dict[str, Machine]:
+    async def list_all(self, max_age: float = 0.0) -> dict[str, AksMachine]:
         """This cluster's tagged machines by name. Launches share a listing, so their number costs no calls."""
         now = asyncio.get_running_loop().time
         oldest = now() - max_age
@@ -60,7 +62,7 @@ class Machines:
         annotations = claim.annotations | (cached.annotations if cached and cached.uid == claim.uid else {})
         return annotations.get(names.MACHINE_ID, "").rpartition("/")[2] or _next_name(claim, "")
 
-    async def launch(self, claim: NodeClaim) -> Machine:
+    async def launch(self, claim: NodeClaim) -> AksMachine:
         deadline = self._context.clock.now() + PATIENCE_SECONDS
         name, refusal = self.name_of(claim), None
         while True:
@@ -84,17 +86,17 @@ class Machines:
             refusal = failure_of(machine) if machine.state == "Failed" else refusal
             name = await self._rename(claim, _next_name(claim, name))
 
-    def is_alive(self, machine: Machine) -> bool:
+    def is_alive(self, machine: AksMachine) -> bool:
         """A failed update leaves a machine in the state Failed too, with its node still at work."""
         never_booted = machine.state == "Failed" and not self._has_node(machine)
         return not (never_booted or machine.evicted or machine.state == "Deleting")
 
-    def note_failure(self, machine: Machine) -> bool:
+    def note_failure(self, machine: AksMachine) -> bool:
         """Blocks what a failed machine shows cannot be had. False if its failure is of another kind."""
         offering = Offering(machine.zone(self._market.region), machine.capacity_type, 0)
         return self._block(failure_of(machine), machine.size, offering)
 
-    async def delete(self, machine: Machine) -> None:
+    async def delete(self, machine: AksMachine) -> None:
         if machine.state != "Deleting":
             await self._gateway.delete_machine(machine.name)
 
@@ -112,7 +114,9 @@ class Machines:
         ]
         return node_class, alike[crc32(claim.uid.encode()) % len(alike)]
 
-    async def _create(self, name: str, claim: NodeClaim, node_class: AKSNodeClass, choice: Choice) -> Machine:
+    async def _create(
+        self, name: str, claim: NodeClaim, node_class: AKSNodeClass, choice: Choice
+    ) -> AksMachine:
         tags = {
             names.CLUSTER_TAG: self._cluster_name,
             names.CLAIM_TAG: claim.name,
@@ -123,7 +127,7 @@ class Machines:
         request = machine_request(claim, node_class.spec, choice, self._market.kubernetes_version, tags)
         return await self._gateway.create_machine(name, request)
 
-    async def _outcome(self, machine: Machine, deadline: float) -> Machine:
+    async def _outcome(self, machine: AksMachine, deadline: float) -> AksMachine:
         """AKS's first answer need not name the VM, without which there is no provider id."""
         while self.is_alive(machine):
             undecided = machine.state == "Creating" and not self._has_node(machine)
@@ -148,11 +152,11 @@ class Machines:
             self._market.block(*block)
         return block is not None
 
-    def _has_node(self, machine: Machine) -> bool:
+    def _has_node(self, machine: AksMachine) -> bool:
         return bool(self._context.cache.nodes_by_provider_id.get(machine.provider_id))
 
 
-def failure_of(machine: Machine) -> AzureError:
+def failure_of(machine: AksMachine) -> AzureError:
     """The VM's own error is the first detail of AKS's."""
     error = machine.properties.status.provisioning_error
     cause = error.details[0] if error.details else error

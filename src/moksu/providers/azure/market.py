@@ -11,9 +11,9 @@ from typing import NamedTuple
 from moksu.api import labels
 from moksu.api.quantity import CPU
 from moksu.catalog.types import Catalog, InstanceType, Offering
-from moksu.providers.azure.gateway import AzureError, Gateway
+from moksu.providers.azure.gateway import AzureError, AzureGateway
 from moksu.providers.azure.nodeclass import AKSNodeClass
-from moksu.providers.azure.records import Cluster
+from moksu.providers.azure.records import ManagedCluster
 from moksu.providers.azure.sizes import Prices, VmSize, class_types, current_prices, vm_sizes
 from moksu.providers.base import CloudError, ProviderContext
 
@@ -24,7 +24,7 @@ _HOUR = 3600.0
 _LINUX_GALLERIES = ("AKSUbuntu", "AKSAzureLinux")
 
 
-class Block(NamedTuple):
+class OfferingBlock(NamedTuple):
     """Rules out the offerings that match it. An empty field matches any."""
 
     size: str = ""
@@ -43,14 +43,16 @@ class Block(NamedTuple):
         )
 
 
-def block_for(error: AzureError, size: InstanceType, offering: Offering) -> tuple[Block, float] | None:
+def block_for(
+    error: AzureError, size: InstanceType, offering: Offering
+) -> tuple[OfferingBlock, float] | None:
     """What a failed creation says cannot be had, and for how many seconds. None if it is not about capacity."""
     capacity_type = offering.capacity_type
     if "quota" in f"{error.code} {error.detail}".lower() and re.search("(?i)cores|vcpu", error.detail):
         # A quota counts vCPUs, so a smaller size may still fit. Only on-demand quotas go by family.
         by_family = capacity_type == labels.ON_DEMAND and "family" in error.detail.lower()
         none_at_all = bool(re.search(r"Current Limit: 0\b", error.detail))
-        block = Block(
+        block = OfferingBlock(
             quota_family=_quota_family(size) if by_family else "",
             capacity_type=capacity_type,
             least_cpu=0 if none_at_all else size.capacity[CPU],
@@ -58,14 +60,14 @@ def block_for(error: AzureError, size: InstanceType, offering: Offering) -> tupl
         return block, _HOUR if none_at_all else 10 * _MINUTE
     match error.code:
         case "ZonalAllocationFailed" | "OverconstrainedZonalAllocationRequest":
-            return Block(size.name, zone=offering.zone, capacity_type=capacity_type), _HOUR
+            return OfferingBlock(size.name, zone=offering.zone, capacity_type=capacity_type), _HOUR
         case "AllocationFailed" | "OverconstrainedAllocationRequest" | "SkuNotAvailable":
-            return Block(size.name, capacity_type=capacity_type), _HOUR
+            return OfferingBlock(size.name, capacity_type=capacity_type), _HOUR
     # AKS has several codes for a size that it will not run, and each message names the size.
     if error.code == "VMSizeNotSupported" or (
         error.status == 400 and size.name.lower() in error.detail.lower()
     ):
-        return Block(size.name), _HOUR
+        return OfferingBlock(size.name), _HOUR
     return None
 
 
@@ -77,15 +79,15 @@ def _quota_family(size: InstanceType) -> str:
     return (size.quota_family if isinstance(size, VmSize) else "") or size.name
 
 
-class Market:
-    def __init__(self, context: ProviderContext, gateway: Gateway) -> None:
+class AzureMarket:
+    def __init__(self, context: ProviderContext, gateway: AzureGateway) -> None:
         self._context = context
         self._gateway = gateway
         self._prices: Prices = {}
         self._sizes_read_at = 0.0
-        self._blocked_until: dict[Block, float] = {}
+        self._blocked_until: dict[OfferingBlock, float] = {}
         self._types: dict[str, tuple[InstanceType, ...]] = {}
-        self.cluster: Cluster | None = None
+        self.cluster: ManagedCluster | None = None
         self.sizes: tuple[InstanceType, ...] = ()
         self.newest_images: dict[str, str] = {}
         """The newest version of each image, by a name such as `AKSUbuntu-2404gen2containerd`."""
@@ -124,7 +126,7 @@ class Market:
             self._types[key] = tuple(map(self._with_blocks, types))
         return self._types[key]
 
-    def block(self, block: Block, seconds: float) -> None:
+    def block(self, block: OfferingBlock, seconds: float) -> None:
         is_new = block not in self._blocked_until
         self._blocked_until[block] = self._context.clock.now() + seconds
         if is_new:

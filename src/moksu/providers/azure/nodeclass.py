@@ -11,7 +11,7 @@ from moksu.api.model import Json, without_defaults
 from moksu.api.resources import typed
 
 
-class Kubelet(Model):
+class KubeletConfiguration(Model):
     cpu_manager_policy: str = "none"
     cpu_cfs_quota: bool = field(default=True, name="cpuCFSQuota")
     cpu_cfs_quota_period: str = field(default="100ms", name="cpuCFSQuotaPeriod")
@@ -49,7 +49,7 @@ class AKSNodeClassSpec(Model):
     image_family: str = "Ubuntu"
     max_pods: int | None = None
     tags: dict[str, str] = {}
-    kubelet: Kubelet | None = None
+    kubelet: KubeletConfiguration | None = None
     security: Security = Security()
     gpu: GPU = GPU()
     fips_mode: str = "Disabled"

@@ -25,7 +25,7 @@ async def fetch_catalog(region: str, environment: Mapping[str, str]) -> Catalog:
     if not (subscription := environment.get("AZURE_SUBSCRIPTION_ID")):
         raise InputError("set AZURE_SUBSCRIPTION_ID: the sizes on sale differ by subscription")
     now = time.time()
-    async with aclosing(gateway.Gateway(gateway.connect(), subscription)) as azure:
+    async with aclosing(gateway.AzureGateway(gateway.connect(), subscription)) as azure:
         sizes = vm_sizes(await azure.skus(region), current_prices(await azure.meters(region), now), region)
     if not sizes:
         raise InputError(f"--region: Azure sells this subscription no VM size in {region!r}")

@@ -14,11 +14,11 @@ from moksu.kube.conditions import false, set_status, true
 from moksu.kube.queue import WorkQueue
 from moksu.providers.azure import names
 from moksu.providers.azure.drift import drift_reasons
-from moksu.providers.azure.gateway import Gateway
+from moksu.providers.azure.gateway import AzureGateway
 from moksu.providers.azure.machines import Machines, failure_of
-from moksu.providers.azure.market import Market
+from moksu.providers.azure.market import AzureMarket
 from moksu.providers.azure.nodeclass import AKSNodeClass
-from moksu.providers.azure.records import Machine
+from moksu.providers.azure.records import AksMachine
 from moksu.providers.azure.settings import AzureSettings
 from moksu.providers.azure.sizes import offering_labels
 from moksu.providers.base import (
@@ -49,11 +49,11 @@ class AzureProvider:
         RepairPolicy("PreemptionScheduled", "True", 0),
     )
 
-    def __init__(self, context: ProviderContext, gateway: Gateway) -> None:
+    def __init__(self, context: ProviderContext, gateway: AzureGateway) -> None:
         self._context = context
         self._gateway = gateway
         self._pool_name = context.settings.of(AzureSettings).aks_machines_pool_name
-        self._market = Market(context, gateway)
+        self._market = AzureMarket(context, gateway)
         self._machines = Machines(context, gateway, self._market, self._stock)
         self._claim_types = ClaimTypes(context.cache, self.instance_types)
         self._classes = WorkQueue("nodeclass", self._reconcile_class)
@@ -219,7 +219,7 @@ class AzureProvider:
             raise NodeClassNotReady(f"AKSNodeClass {name} is not ready: {problem}")
         return node_class, self._claim_types.of(claim, node_class)
 
-    def _as_instance(self, machine: Machine) -> Instance:
+    def _as_instance(self, machine: AksMachine) -> Instance:
         tags, created = machine.properties.tags, machine.properties.status.creation_timestamp
         zone = machine.zone(self._market.region)
         class_hash = {names.CLASS_HASH: tags[names.CLASS_HASH_TAG]} if names.CLASS_HASH_TAG in tags else {}

@@ -23,7 +23,7 @@ class ClusterProperties(Model):
     network_profile: NetworkProfile = NetworkProfile()
 
 
-class Cluster(Model):
+class ManagedCluster(Model):
     location: str
     properties: ClusterProperties
 
@@ -77,7 +77,7 @@ class MachineProperties(Model):
     status: MachineStatus = MachineStatus()
 
 
-class Machine(Model):
+class AksMachine(Model):
     id: str
     name: str
     zones: tuple[str, ...] = ()
@@ -123,20 +123,20 @@ class Capability(Model):
     value: str
 
 
-class Placement(Model):
+class SkuLocation(Model):
     zones: tuple[str, ...] | None = None
 
 
 class Restriction(Model):
     type: str
-    restriction_info: Placement = Placement()
+    restriction_info: SkuLocation = SkuLocation()
 
 
 class Sku(Model):
     resource_type: str = ""
     name: str = ""
     family: str = ""
-    location_info: tuple[Placement, ...] = ()
+    location_info: tuple[SkuLocation, ...] = ()
     capabilities: tuple[Capability, ...] = ()
     restrictions: tuple[Restriction, ...] = ()
 
@@ -146,7 +146,7 @@ class SkuPage(Model):
     next_link: str | None = None
 
 
-class Meter(Model):
+class RetailPrice(Model):
     arm_sku_name: str = ""
     sku_name: str = ""
     product_name: str = ""
@@ -155,6 +155,6 @@ class Meter(Model):
     effective_end_date: datetime | None = None
 
 
-class MeterPage(Model):
-    items: tuple[Meter, ...] = field(name="Items")
+class RetailPricePage(Model):
+    items: tuple[RetailPrice, ...] = field(name="Items")
     next_link: str | None = field(default=None, name="NextPageLink")

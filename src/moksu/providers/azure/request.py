@@ -10,7 +10,7 @@ from moksu.api.nodeclaim import NodeClaim
 from moksu.api.quantity import PODS, parse_quantity
 from moksu.catalog.types import Choice
 from moksu.providers.azure import names
-from moksu.providers.azure.nodeclass import AKSNodeClassSpec, Kubelet
+from moksu.providers.azure.nodeclass import AKSNodeClassSpec, KubeletConfiguration
 from moksu.providers.azure.sizes import NVIDIA_GPU
 
 _RESERVED_DOMAINS = ("kubernetes.io", "k8s.io", names.AKS_DOMAIN, f"topology.{names.DISK_DRIVER}")
@@ -75,7 +75,7 @@ def _tags(tags: Mapping[str, str]) -> dict[str, str]:
     return dict({key.lower(): (key, value) for key, value in spelt}.values())
 
 
-def _kubelet_config(kubelet: Kubelet) -> Json:
+def _kubelet_config(kubelet: KubeletConfiguration) -> Json:
     log_bytes = parse_quantity(kubelet.container_log_max_size.replace("K", "k").replace("ki", "Ki"))
     pids = kubelet.pod_pids_limit
     return {

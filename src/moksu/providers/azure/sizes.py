@@ -9,7 +9,7 @@ from moksu.api.quantity import CPU, MEMORY, PODS, Resources
 from moksu.catalog.types import InstanceType, Offering
 from moksu.providers.azure import names
 from moksu.providers.azure.nodeclass import AKSNodeClassSpec
-from moksu.providers.azure.records import Meter, Sku
+from moksu.providers.azure.records import RetailPrice, Sku
 
 Prices = Mapping[tuple[str, str], float]
 """Dollars an hour, by size in lower case and capacity type."""
@@ -39,7 +39,7 @@ class VmSize(InstanceType):
     has_trusted_launch: bool = True
 
 
-def current_prices(meters: Iterable[Meter], now: float) -> Prices:
+def current_prices(meters: Iterable[RetailPrice], now: float) -> Prices:
     """Azure also lists prices that are over or yet to begin, and prices of zero for sizes not on sale."""
     prices = {}
     for meter in sorted(meters, key=lambda meter: meter.effective_start_date):
