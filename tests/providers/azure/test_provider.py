@@ -1,17 +1,19 @@
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
 from moksu.api import labels as keys
 from moksu.api.errors import InputError
 from moksu.api.resources import NODE_CLAIMS, NODES
-from moksu.providers.azure import AKS, gateway, machines, names
+from moksu.api.settings import parse_settings
+from moksu.providers.azure import AKS, PROVIDER, gateway, machines, names
 from moksu.providers.base import CloudError, InsufficientCapacity, NodeClassNotReady
 from tests import builders
 from tests.builders import requirement
 from tests.e2e.harness import eventually
 from tests.providers.azure.bed import NODE_GROUP, SUBSCRIPTION, quota_error
-from tests.providers.azure.rig import size_of
+from tests.providers.azure.rig import FLAGS, size_of
 from tests.providers.contract import ProviderContract
 
 ON_DEMAND = requirement(keys.CAPACITY_TYPE, "In", keys.ON_DEMAND)
@@ -330,3 +332,26 @@ def test_a_pod_without_workload_identity_is_told_what_to_add(monkeypatch):
 
     with pytest.raises(InputError, match=r"AZURE_CLIENT_ID.*azure\.workload\.identity/use=true"):
         gateway.connect()
+
+
+async def test_a_claim_of_azures_own_provider_is_taken_over_without_drift(rig):
+    await rig.launch()
+    unstamped = await rig.client.patch(
+        NODE_CLAIMS, "claim", {"metadata": {"annotations": {names.CLASS_HASH: None}}}
+    )
+    assert rig.provider.drift_reason(unstamped) is None
+
+    await rig.refreshed()
+    await rig.edit_class(maxPods=40)
+
+    assert rig.provider.drift_reason(rig.cache.claims.get("claim"))[0] == "NodeClassDrift"
+
+
+@pytest.mark.parametrize(("mode", "status"), [("Machines", "ok"), ("User", "failed")])
+async def test_doctor_looks_for_the_pool_of_machines(bed, mode, status):
+    bed.pool_mode = mode
+    [check] = PROVIDER.checks.values()
+
+    found = [finding.status async for finding in check(SimpleNamespace(settings=parse_settings(FLAGS)))]
+
+    assert found == [status]
