@@ -30,7 +30,12 @@ _OTHER_WORKLOADS = (
     "Workflow",
     "CronWorkflow",
     "InferenceService",
+    "Kafka",
+    "KafkaNodePool",
 )
+_SIGNS_OF_PODS = ("containers", "image", "imageName", "instances", "podTemplate")
+# Kinds that speak of pods and images without running any.
+_ABOUT_WORKLOADS = ("CustomResourceDefinition", "ClusterPolicy", "Policy", "ImageRepository")
 _DEEPEST_TEMPLATE = 8
 _TEMPLATE = ("spec", "template")
 
@@ -63,19 +68,22 @@ def with_running_replicas(manifests: Manifests, warn: Warn) -> Manifests:
 def left_out(manifests: Manifests) -> Iterator[Document]:
     """The objects that would run pods, but whose pods cannot be worked out from them."""
     for document in manifests.documents:
-        if document in manifests.objects or kind_of(document) in _LIKE_DEPLOYMENTS:
-            continue
-        spec = document.body.get("spec")
-        is_definition = document.kind == "CustomResourceDefinition"
-        runs_pods = document.kind in _OTHER_WORKLOADS or (not is_definition and _has_pod_spec(spec))
-        if runs_pods and lookup(spec, "suspend") is not True:
+        known = document in manifests.objects or kind_of(document) in _LIKE_DEPLOYMENTS
+        if not known and runs_pods(document):
             yield document
+
+
+def runs_pods(document: Document) -> bool:
+    spec = document.body.get("spec")
+    if document.kind in _ABOUT_WORKLOADS or lookup(spec, "suspend") is True:
+        return False
+    return document.kind in _OTHER_WORKLOADS or _has_pod_spec(spec)
 
 
 def _has_pod_spec(value: object, depth: int = 0) -> bool:
     if depth > _DEEPEST_TEMPLATE or not isinstance(value, dict | list):
         return False
-    if isinstance(value, dict) and isinstance(value.get("containers"), list):
+    if isinstance(value, dict) and any(value.get(key) for key in _SIGNS_OF_PODS):
         return True
     children = value.values() if isinstance(value, dict) else value
     return any(_has_pod_spec(child, depth + 1) for child in children)

@@ -22,7 +22,9 @@ _WIDEST_COLUMN = 60
 _WIDEST_PROSE = 100
 
 
-def print_findings(console: Console, findings: Sequence[Finding], *, every_fix: bool = False) -> None:
+def print_findings(
+    console: Console, findings: Sequence[Finding], *, every_fix: bool = False, partial: bool = False
+) -> None:
     """One table a rule. Rows are written directly, since rich takes seconds over many thousands."""
     width = min(console.width, _WIDEST_PROSE)
     for (severity, name), group in groupby(findings, key=lambda each: (each.severity, each.rule)):
@@ -32,7 +34,8 @@ def print_findings(console: Console, findings: Sequence[Finding], *, every_fix: 
         console.file.write("\n".join([why, "", *_rows(rows, every_fix), "", ""]))
     counts = Counter(each.severity for each in findings)
     totals = [f"{counts[each]} info" if each == "info" else count(counts[each], each) for each in SEVERITIES]
-    console.print(f"{', '.join(totals)}." if findings else "No findings.")
+    nothing = "No findings in what could be read." if partial else "No findings."
+    console.print(f"{', '.join(totals)}." if findings else nothing)
 
 
 def _rows(findings: Sequence[Finding], every_fix: bool) -> Iterator[str]:
@@ -60,7 +63,7 @@ def findings_json(findings: Sequence[Finding]) -> Json:
     return {"findings": [{key: getattr(each, key) for key in keys} for each in findings]}
 
 
-def findings_sarif(findings: Sequence[Finding]) -> Json:
+def findings_sarif(findings: Sequence[Finding], errors: Sequence[str] = ()) -> Json:
     rules = [
         {
             "id": rule.name,
@@ -84,10 +87,14 @@ def findings_sarif(findings: Sequence[Finding]) -> Json:
         for each in findings
     ]
     driver = {"name": "moksu", "version": version("moksu"), "rules": rules}
+    invocation = {
+        "executionSuccessful": not errors,
+        "toolExecutionNotifications": [{"level": "error", "message": {"text": error}} for error in errors],
+    }
     return {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
-        "runs": [{"tool": {"driver": driver}, "results": results}],
+        "runs": [{"tool": {"driver": driver}, "invocations": [invocation], "results": results}],
     }
 
 

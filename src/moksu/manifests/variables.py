@@ -6,9 +6,7 @@ from typing import Any
 
 from moksu.api.fields import FieldPath, Problem
 
-_VARIABLE = re.compile(
-    r"\$\{[A-Za-z_][A-Za-z0-9_]*(:?[-=?][^}]{0,80})?\}|\$[A-Z][A-Z0-9_]{2,}|<<[A-Z][A-Z0-9_]*>>"
-)
+_VARIABLE = re.compile(r"\$\{[A-Za-z_][^}\n]{0,200}\}|\$[A-Z][A-Z0-9_]{2,}|<<[A-Z][A-Z0-9_]*>>")
 # Scripts expand their own variables when they run.
 _SCRIPT_FIELDS = frozenset({"userData", "command", "args", "env", "annotations", "managedFields"})
 

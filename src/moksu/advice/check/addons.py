@@ -1,9 +1,24 @@
-"""Recognises the programs that a cluster's scaling depends on, by their images and labels."""
+"""Recognises well-known programs, by their images and labels."""
 
 from moksu.advice.check.pod_sets import PodSet
 from moksu.api.core import NO_SCHEDULE, Taint
 
 SYSTEM_TAINT = Taint(key="CriticalAddonsOnly", effect=NO_SCHEDULE)
+
+_DATA_STORES = (
+    *("cassandra", "clickhouse-server", "cockroach", "dynamodb-local", "elasticsearch", "etcd", "kafka"),
+    *("mariadb", "memcached", "mongo", "mongodb", "mysql", "nats", "opensearch", "postgres", "postgresql"),
+    *("rabbitmq", "redis", "valkey", "zookeeper"),
+)
+_DATA_STORE_PORTS = frozenset(
+    {1433, 2181, 2379, 3306, 4222, 5432, 5672, 6379, 9042, 9092, 11211, 26257, 27017}
+)
+
+
+def is_data_store(pod_set: PodSet) -> bool:
+    """A database, cache or broker, by its name or by the port that its protocol has."""
+    ports = (port.container_port for container in pod_set.spec.containers for port in container.ports)
+    return _runs(pod_set, *_DATA_STORES) or not _DATA_STORE_PORTS.isdisjoint(ports)
 
 
 def is_cluster_autoscaler(pod_set: PodSet) -> bool:

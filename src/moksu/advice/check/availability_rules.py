@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from moksu.advice.check.addons import is_coredns
+from moksu.advice.check.addons import is_coredns, is_data_store
 from moksu.advice.check.finding import Fault, rule
 from moksu.advice.check.fixes import Fix, patch
 from moksu.advice.check.pod_sets import PodSet
@@ -32,25 +32,34 @@ _HANDLERS = ("exec", "httpGet", "tcpSocket", "grpc")
     "or that surge, are left alone.",
 )
 def single_replica(subject: Subject) -> Iterator[Fault]:
-    pools = subject.snapshot.pools.values()
-    pools_surge = bool(pools) and all(pool.annotations.get(SURGE) == "true" for pool in pools)
     for each in subject.services:
-        if not each.replicas or each.fewest > 1 or subject.is_protected(each):
-            continue
-        asked = each.annotations.get(SURGE) or lookup(each.document.body, "metadata", "annotations", SURGE)
-        recreated = lookup(each.document.body, "spec", "strategy", "type") == "Recreate"
-        can_surge = each.kind == "Deployment" and subject.settings.disruption.surge and not recreated
-        if can_surge and (asked == "true" if asked else pools_surge):
+        if not each.replicas or each.fewest > 1 or subject.is_protected(each) or _surges(subject, each):
             continue
         if each.autoscaled:
             fix = Fix("Raise its autoscaler's minimum.", code="spec:\n  minReplicas: 2")
             yield Fault(each.document, (), "its autoscaler lets it run with one replica", fix)
         else:
-            other = f', or annotate it with {SURGE}: "true"' if can_surge else ""
+            other = (
+                f', or annotate it with {SURGE}: "true"'
+                if _can_surge(subject, each) and not is_data_store(each)
+                else ""
+            )
             fix = patch(
                 each.document, ("spec",), {"replicas": 2}, f"If it can run twice, add a replica{other}."
             )
             yield Fault(each.document, ("spec", "replicas"), "has one replica", fix)
+
+
+def _can_surge(subject: Subject, pod_set: PodSet) -> bool:
+    recreated = lookup(pod_set.document.body, "spec", "strategy", "type") == "Recreate"
+    return pod_set.kind == "Deployment" and subject.settings.disruption.surge and not recreated
+
+
+def _surges(subject: Subject, pod_set: PodSet) -> bool:
+    asked = pod_set.annotations.get(SURGE) or lookup(pod_set.document.body, "metadata", "annotations", SURGE)
+    pools = subject.snapshot.pools.values()
+    pools_surge = bool(pools) and all(pool.annotations.get(SURGE) == "true" for pool in pools)
+    return _can_surge(subject, pod_set) and (asked == "true" if asked else pools_surge)
 
 
 @rule(
@@ -68,18 +77,17 @@ def no_spread(subject: Subject) -> Iterator[Fault]:
             continue
         if host_ports(spec):
             continue
-        selector = to_json(each.selector)
-        constraints = [
-            {
-                "maxSkew": 1,
-                "topologyKey": key,
-                "whenUnsatisfiable": "ScheduleAnyway",
-                "labelSelector": selector,
-            }
-            for key in (labels.ZONE, labels.HOSTNAME)
-        ]
-        fix = each.patch_spec({"topologySpreadConstraints": constraints}, "Spread the replicas.", safe=True)
-        yield Fault(each.document, each.path(), f"its {each.replicas} replicas may all share one node", fix)
+        message = f"its {each.replicas} replicas may all share one node"
+        yield Fault(each.document, each.path(), message, spread_fix(each, safe=True))
+
+
+def spread_fix(pod_set: PodSet, *, safe: bool) -> Fix:
+    selector = to_json(pod_set.selector)
+    constraints = [
+        {"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector}
+        for key in (labels.ZONE, labels.HOSTNAME)
+    ]
+    return pod_set.patch_spec({"topologySpreadConstraints": constraints}, "Spread the replicas.", safe=safe)
 
 
 @rule(
@@ -161,12 +169,16 @@ def liveness_kills_slow_start(subject: Subject) -> Iterator[Fault]:
     why="A pod gets SIGTERM before proxies and load balancers have dropped it, so requests fail during each "
     "eviction.",
     remedy="Sleep in a preStop hook. Silence the rule if the program itself keeps serving after SIGTERM.",
-    details="Headless Services, those only for metrics, and CoreDNS, which has `lameduck`, are left alone.",
+    details="It helps only where another replica can take the requests, so a workload that neither has a second nor "
+    "surges is left alone. So are databases and brokers, whose clients keep connections open; headless Services; those "
+    "only for metrics; and CoreDNS, which has `lameduck`.",
 )
 def no_prestop_hook(subject: Subject) -> Iterator[Fault]:
     for each in subject.services:
         processes = each.runtime.containers
-        if each not in subject.behind or not processes or is_coredns(each):
+        if each not in subject.behind or not processes or is_coredns(each) or is_data_store(each):
+            continue
+        if each.replicas < 2 and not each.autoscaled and not _surges(subject, each):
             continue
         if any(process.lifecycle.pre_stop for process in processes):
             continue

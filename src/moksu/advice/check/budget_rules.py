@@ -194,7 +194,7 @@ def pdb_overlap(subject: Subject) -> Iterator[Fault]:
     why="It protects nothing, while it looks as if it does.",
     remedy="Correct its selector or namespace, or delete it.",
     details="In files, a selector that names a custom resource with replicas is left alone, since an operator "
-    "makes its pods.",
+    "makes its pods. Info where charts, releases or files in error may hold its workload.",
 )
 def pdb_matches_nothing(subject: Subject) -> Iterator[Fault]:
     anywhere = LabelIndex(("", each.labels, each) for each in subject.pod_sets)
@@ -232,7 +232,8 @@ def pdb_matches_nothing(subject: Subject) -> Iterator[Fault]:
         elif keys and (elsewhere := anywhere.select("", selector)):
             message += f"; {elsewhere[0].document.label} does, in another namespace"
             fix = Fix(f"Move it to the namespace {elsewhere[0].namespace}.")
-        yield Fault(coverage.document, ("spec", "selector"), message, fix)
+        unseen = subject.has_unread_workloads and selector is not None and not namesake
+        yield Fault(coverage.document, ("spec", "selector"), message, fix, "info" if unseen else None)
 
 
 def _has_operator(custom_resources: list[Document], selector: LabelSelector) -> bool:

@@ -1,58 +1,145 @@
-"""The inputs of a check, from folders as people keep them: manifests, kustomize patches and Terraform together."""
+"""The inputs of a check, from folders as people keep them, with an account of all that was left out."""
 
-import os
+import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 
-from moksu.advice.check.terraform import Block, read_blocks, terraform_files
+from moksu.advice.check.pod_sets import is_workload, template_error
+from moksu.advice.check.terraform import Block, read_blocks
+from moksu.advice.check.variants import key_of, variants_of
+from moksu.advice.workloads import runs_pods
+from moksu.api.errors import InputError
 from moksu.api.fields import lookup
 from moksu.api.resources import NODE_CLASSES
 from moksu.manifests.conversion import auto_mode
 from moksu.manifests.document import Document, Warn
-from moksu.manifests.files import manifest_files, read_documents
-from moksu.manifests.loading import Manifests, from_documents, read_some_documents
+from moksu.manifests.hcl import TerraformSource
+from moksu.manifests.loading import Manifests
+from moksu.manifests.repository import Reason, Repository, Skipped, read_repository
+from moksu.manifests.tolerant import Loader
 
-_KUSTOMIZE = "kustomize.config.k8s.io"
+MOST_VARIANTS = 100
+
+# These make workloads out of something that is not here.
+_RELEASES = {
+    ("helm.toolkit.fluxcd.io", "HelmRelease"),
+    ("helm.cattle.io", "HelmChart"),
+    ("argoproj.io", "Application"),
+    ("argoproj.io", "ApplicationSet"),
+}
+_NODE_GROUPS = re.compile(r"aws_eks_node_group|managed_node_groups|managed-node-group")
+# No rule reads these, so two definitions of one do not make two variants.
+_UNREAD_KINDS = ("ConfigMap", "Secret", "Kustomization", "Component")
+_UNCERTAIN = (Reason.CHART_TEMPLATE, Reason.RELEASE, Reason.UNKNOWN_WORKLOAD, Reason.NEEDS_VALUES)
 
 
-def read_files(paths: Sequence[str], warn: Warn) -> tuple[Manifests, list[Block]]:
-    terraform = {path: terraform_files(path) for path in paths}
-    others = [
-        path
-        for path, found in terraform.items()
-        if not found or (found != [path] and manifest_files(Path(path)))
-    ]
-    blocks = read_blocks(file for found in terraform.values() for file in found)
-    documents = (read_documents if any(terraform.values()) else read_some_documents)(others, warn)
-    patches = {path for document in documents for path in _patches(document)}
-    if patches:
-        warn(
-            "kustomize patches are not applied: to check their result, run `kubectl kustomize DIR | moksu check -f -`"
+@dataclass(frozen=True)
+class Reading:
+    repository: Repository
+    variants: list[tuple[Manifests, frozenset[str]]]
+    """Each with the files that another variant reports on."""
+    terraform: list[Block]
+
+    @cached_property
+    def has_unread_workloads(self) -> bool:
+        found = self.repository
+        return bool(found.errors) or any(skipped.reason in _UNCERTAIN for skipped in found.skipped)
+
+    @cached_property
+    def node_group_definitions(self) -> str:
+        found = self.repository
+        eksctl = (str(document.body) for document in found.documents if document.group == "eksctl.io")
+        return "\n".join([*filter(_NODE_GROUPS.search, found.terraform.values()), *eksctl])
+
+
+def read_files(paths: Sequence[str], excluded: Sequence[str], warn: Warn) -> Reading:
+    found = read_repository(paths, excluded, warn)
+    blocks = []
+    for path, text in found.terraform.items():
+        try:
+            blocks += read_blocks(path, text)
+        except InputError as error:
+            found.errors.append(str(error))
+    documents = [document for document in _not_replaced(found, warn) if _is_checkable(document, found)]
+    variants = list(islice(variants_of(documents), MOST_VARIANTS + 1))
+    if len(variants) > MOST_VARIANTS:
+        raise InputError(
+            f"objects are defined in more than {MOST_VARIANTS} different ways: check the folders one by one"
         )
-        documents = [each for each in documents if os.path.realpath(each.source.name) not in patches]
-    return from_documents(_without_auto_mode_twins(documents, warn), warn), blocks
+    loader = Loader(warn)
+    loaded = []
+    for variant in variants:
+        converted = loader.convert(_without_auto_mode_twins(variant.documents, warn))
+        loaded.append((_with_sound_templates(loader.decode(converted), loader), variant.borrowed_files))
+    found.errors = list(dict.fromkeys([*found.errors, *loader.errors]))
+    found.skipped += dict.fromkeys(Skipped.of(Reason.NEEDS_VALUES, document) for document in loader.computed)
+    found.has_unread_pools |= any(
+        key_of(document)[0] == "NodePool" for document in (*loader.wrong, *loader.computed)
+    )
+    return Reading(found, loaded, blocks)
+
+
+def _not_replaced(found: Repository, warn: Warn) -> Iterator[Document]:
+    """A path that is given later replaces an earlier one's objects, as when a change follows a dump."""
+    last = {
+        (document.group, document.label): (index, document)
+        for index, documents in enumerate(found.by_path)
+        for document in documents
+    }
+    for index, documents in enumerate(found.by_path):
+        for document in documents:
+            last_index, latest = last[document.group, document.label]
+            if last_index == index or not lookup(document.body, "metadata", "name"):
+                yield document
+            elif latest.body != document.body:
+                warn(latest.describe((), f"replaces the one at {document.place()}"))
+                found.skipped.append(Skipped.of(Reason.REPLACED, document))
+
+
+def _is_checkable(document: Document, found: Repository) -> bool:
+    if (document.group, document.kind) in _RELEASES:
+        found.skipped.append(Skipped.of(Reason.RELEASE, document))
+    elif _is_spark_template(document):
+        found.skipped.append(Skipped.of(Reason.UNKNOWN_WORKLOAD, document))
+        return False
+    elif "." in document.group and not is_workload(document) and runs_pods(document):
+        found.skipped.append(Skipped.of(Reason.UNKNOWN_WORKLOAD, document))
+    return document.kind not in _UNREAD_KINDS
+
+
+def _is_spark_template(document: Document) -> bool:
+    """Spark takes its pod templates in the form of Pods, and fills in their owners and requests itself."""
+    containers = lookup(document.body, "spec", "containers") if document.kind == "Pod" else None
+    return (
+        isinstance(containers, list)
+        and not document.stored
+        and any(str(lookup(container, "name")).startswith("spark-kubernetes-") for container in containers)
+    )
+
+
+def _with_sound_templates(manifests: Manifests, loader: Loader) -> Manifests:
+    """Rules read fields, such as probes, that the typed objects leave out."""
+    unsound = set()
+    for document in manifests.documents:
+        if error := template_error(document, typed=document in manifests.objects):
+            unsound.add(document)
+            if isinstance(document.source, TerraformSource) and "${" in str(document.body.get("spec")):
+                loader.computed.append(document)
+            else:
+                loader.errors.append(error)
+    return Manifests(
+        tuple(document for document in manifests.documents if document not in unsound),
+        {document: obj for document, obj in manifests.objects.items() if document not in unsound},
+    )
 
 
 def _without_auto_mode_twins(documents: list[Document], warn: Warn) -> Iterator[Document]:
-    """A folder may hold one class in both forms, which would clash once converted."""
-    classes = {each.name for each in documents if each.kind == NODE_CLASSES.kind}
-    for each in documents:
-        if each.group == auto_mode.GROUP and each.kind == "NodeClass" and each.name in classes:
-            warn(each.describe((), f"skipped: there is an {NODE_CLASSES.kind} of the same name"))
+    """A file may hold one class in both forms, which would clash once converted."""
+    classes = {document.name for document in documents if document.kind == NODE_CLASSES.kind}
+    for document in documents:
+        if document.group == auto_mode.GROUP and document.kind == "NodeClass" and document.name in classes:
+            warn(document.describe((), f"skipped: there is an {NODE_CLASSES.kind} of the same name"))
         else:
-            yield each
-
-
-def _patches(document: Document) -> Iterator[str]:
-    """A patch looks like an object, and read as one it would replace the object that it is meant to amend."""
-    if document.group != _KUSTOMIZE:
-        return
-    folder = Path(document.source.name).parent
-    for key in ("patches", "patchesStrategicMerge"):
-        entries = document.body.get(key)
-        for entry in entries if isinstance(entries, list) else ():
-            if isinstance(name := lookup(entry, "path") or entry, str) and name.isprintable():
-                yield os.path.realpath(folder / name)
-    # `--emit-fixes` keeps its patches here, those that are commented out too.
-    if document.kind == "Component" and (folder / "patches").is_dir():
-        yield from map(os.path.realpath, manifest_files(folder / "patches"))
+            yield document

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from moksu.advice.check.files import MOST_VARIANTS
 from moksu.advice.check.rules import AREAS, IGNORE
 
 _INTRODUCTION = f"""\
@@ -20,7 +21,29 @@ moksu check -f k8s/ -o sarif > moksu.sarif   # for code scanning
 ```
 
 Rules see only what they are given: pass the pools, Services, autoscalers and LimitRanges with the workloads.
-An object without a namespace is in `default`. Kustomize patches are not applied, so pipe in `kubectl kustomize`.
+An object without a namespace is in `default`.
+
+## In CI
+
+```sh
+moksu check -f . --exclude examples --write-baseline moksu-baseline.json   # once: accept what is there today
+moksu check -f . --exclude examples --baseline moksu-baseline.json --fail-on warning
+```
+
+With a baseline, only findings that are new or have become graver are reported. It knows them by rule and object,
+so editing or moving a file does not bring them back. `--exclude` takes a name at any depth, a path or a glob.
+
+A file or object that is wrong is reported and the rest is still checked; the exit status is then 2. Each run ends
+by saying, on standard error, what it read and what it skipped. `--verbose` lists every item.
+
+- **Charts' templates and kustomize patches** are skipped: pipe in `helm template` or `kubectl kustomize`. A
+  kustomization's `namespace` is not applied either.
+- **HelmReleases, Argo CD Applications and custom kinds that run pods** are skipped. Argo Rollouts are checked.
+- **Manifests in Terraform** are read from heredocs, HCL objects and the files given to `templatefile`. Expressions
+  are not evaluated. One may stand for a name, but an object that has one for a number or a list is skipped, as are
+  `%{{ if }}` templates and resources such as `kubernetes_deployment`.
+- **An object that several files define**, as for staging and production, is checked in each form, with the objects
+  of its own folder, in up to {MOST_VARIANTS} variants. Only a later `-f` replaces an earlier one's objects.
 
 ## Results
 
@@ -33,7 +56,8 @@ An object without a namespace is in `default`. Kustomize patches are not applied
 The exit status is 1 if there is an error. `--fail-on warning`, `info` or `never` moves that threshold.
 The table gives one example of each rule's fix, and with `--verbose` every one. `-o json` gives
 `{{"findings": [...]}}`, each with `rule`, `severity`, `object`, `message`, `why`, `fix`, `file` and `line`;
-the last two are null for a cluster's objects. `-o sarif` gives SARIF 2.1.0.
+the last two are null for a cluster's objects. For files it also has `read`, `skipped` and `errors`.
+`-o sarif` gives SARIF 2.1.0.
 
 ## Silencing a rule
 

@@ -109,8 +109,9 @@ def _unpin(pod_set: PodSet, pins: list[Requirement]) -> Fix:
     why="Its pods stay Pending when they next need a node.",
     remedy="Change the workload or a pool as the planner's reason says. `moksu explain` shows each step.",
     details="The planner is asked about each workload alone, as if no node existed; with no pools it is not asked. "
-    "A warning for a workload with no replicas, or that runs on nodes which no pool manages. Workloads that keep off "
-    "pools on purpose are left alone, as are add-ons that select other nodes.",
+    "A warning for a workload that has no replicas, runs on nodes which no pool manages, or may be meant for a pool "
+    "that could not be read. Workloads that keep off pools on purpose are left alone, as are add-ons that select other "
+    "nodes, and workloads that select a label of a node group in Terraform or eksctl's configuration.",
 )
 def unplaceable(subject: Subject) -> Iterator[Fault]:
     nodes = subject.snapshot.nodes
@@ -118,7 +119,10 @@ def unplaceable(subject: Subject) -> Iterator[Fault]:
         if each.kind == "DaemonSet" or avoids_pools(each) or _pins(subject, each):
             continue
         refusals = subject.placement.refusals(each)
-        if not refusals or (is_addon(each) and not subject.placement.pools_suiting(each)):
+        if not refusals:
+            continue
+        unsuited = not subject.placement.pools_suiting(each)
+        if unsuited and (is_addon(each) or _is_for_other_nodes(subject, each)):
             continue
         outside = any(
             pod.node_name in nodes and labels.NODE_POOL not in nodes[pod.node_name].labels
@@ -129,6 +133,21 @@ def unplaceable(subject: Subject) -> Iterator[Fault]:
         )
         fix = Fix(f"{remedy[0].upper()}{remedy[1:]}.")
         message = f"no pool can place it: {Unschedulable(pods=(), refusals=refusals).reason}"
-        yield Fault(
-            each.document, each.path(), message, fix, "warning" if outside or not each.replicas else None
+        uncertain = outside or not each.replicas or (unsuited and subject.has_unread_pools)
+        yield Fault(each.document, each.path(), message, fix, "warning" if uncertain else None)
+
+
+def _is_for_other_nodes(subject: Subject, pod_set: PodSet) -> bool:
+    """It asks for a label that a node group's definition has, or for one that is still a variable."""
+    wanted = demanded(pod_set.spec, lambda requirement: requirement.operator == "In")
+    return any(
+        any("${" in word for word in (requirement.key, *requirement.values))
+        or (
+            not labels.is_set_by_cloud(requirement.key)
+            and all(
+                word in subject.node_group_definitions for word in (requirement.key, requirement.values[0])
+            )
         )
+        for requirement in wanted
+        if requirement.values
+    )

@@ -134,6 +134,23 @@ def pod_sets(manifests: Manifests, snapshot: Snapshot) -> tuple[list[PodSet], li
     return list(sets.values()), foreign
 
 
+def is_workload(document: Document) -> bool:
+    return (document.group, document.kind) in _TEMPLATES
+
+
+def template_error(document: Document, *, typed: bool) -> str:
+    """Why `pod_sets` would refuse the object, or nothing."""
+    try:
+        if document.kind in _SCALERS:
+            list(_autoscaler_minimums((document,)))
+        elif is_workload(document) and document.name and _template_of(document):
+            _read_template(document, typed=typed)
+            _count(document, "replicas")
+    except InputError as error:
+        return str(error)
+    return ""
+
+
 def _name(document: Document) -> Name:
     return document.kind, namespace_of(document), document.name
 
@@ -190,17 +207,22 @@ def _count(document: Document, key: str) -> int:
     return 1 if value is None else value
 
 
-def _pod_set(document: Document, typed: Object | None, minimum: int | None, snapshot: Snapshot) -> PodSet:
-    kind, namespace, name = _name(document)
-    path = _TEMPLATES[document.group, kind]
+def _read_template(document: Document, *, typed: bool) -> tuple[PodTemplateSpec, Runtime]:
     try:
         written = without_nulls(_template_of(document))
         template = msgspec.convert(written, PodTemplateSpec)
-        spec = admit(template.spec, namespace, snapshot)
-        _ = typed or spec.requests  # the reader has checked the amounts of typed kinds
-        runtime = runtime_of(written.get("spec", {}))
+        _ = typed or template.spec.requests  # the reader has checked the amounts of typed kinds
+        return template, runtime_of(written.get("spec", {}))
     except (msgspec.ValidationError, InputError) as error:
+        path = _TEMPLATES[document.group, document.kind]
         raise document.error(path, str(error).replace("`$.", "`")) from None
+
+
+def _pod_set(document: Document, typed: Object | None, minimum: int | None, snapshot: Snapshot) -> PodSet:
+    kind, namespace, name = _name(document)
+    path = _TEMPLATES[document.group, kind]
+    template, runtime = _read_template(document, typed=typed is not None)
+    spec = admit(template.spec, namespace, snapshot)
     selector = typed.spec.selector if isinstance(typed, Workload) else None
     replicas = _count(document, "replicas") if kind in _REPLICATED else 1
     if minimum and not document.stored:

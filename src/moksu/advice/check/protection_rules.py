@@ -71,6 +71,10 @@ def local_storage(subject: Subject) -> Iterator[Fault]:
 def _holds_data(pod_set: PodSet, volume: LocalVolume) -> bool:
     if volume.name in map(str.strip, pod_set.annotations.get(_SAFE_VOLUMES, "").split(",")):
         return False
+    # A StatefulSet's claim template replaces the volume of the same name.
+    claims = lookup(pod_set.document.body, "spec", "volumeClaimTemplates")
+    if isinstance(claims, list) and any(lookup(claim, "metadata", "name") == volume.name for claim in claims):
+        return False
     runtime = pod_set.runtime
     if volume.empty_dir:
         prepared = (mount.name for process in runtime.init_containers for mount in process.volume_mounts)

@@ -7,6 +7,7 @@ from moksu.advice.check import (
     availability_rules,
     budget_rules,
     cluster_rules,
+    exposure_rules,
     placement_rules,
     pool_rules,
     protection_rules,
@@ -30,7 +31,14 @@ IGNORE = declare(
 )
 
 _MODULES = {
-    "Workloads": (budget_rules, availability_rules, resource_rules, protection_rules, placement_rules),
+    "Workloads": (
+        budget_rules,
+        availability_rules,
+        exposure_rules,
+        resource_rules,
+        protection_rules,
+        placement_rules,
+    ),
     "Cluster": (cluster_rules,),
     "Pools": (pool_rules, version_rules),
     "Terraform": (terraform_rules,),
@@ -55,7 +63,12 @@ def run_checks(subject: Subject, ignore: Collection[str] = (), warn: Warn = lamb
         for fault in each.find(subject)
         if not silenced.on(fault.where) & {each.name, _ALL}
     ]
-    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
+    return in_order(findings)
+
+
+def in_order(findings: Iterable[Finding]) -> list[Finding]:
+    position = {name: index for index, name in enumerate(RULES)}
+    return sorted(findings, key=lambda finding: (SEVERITIES.index(finding.severity), position[finding.rule]))
 
 
 def rule_names(lists: Iterable[str]) -> set[str]:

@@ -11,6 +11,7 @@ from moksu.advice.check.placement import Placement
 from moksu.advice.check.pod_sets import PodSet, pod_sets
 from moksu.advice.check.terraform import Block
 from moksu.api.core import Service
+from moksu.api.exposure import Exposure, running_exposure
 from moksu.api.fields import lookup
 from moksu.api.meta import Object, ObjectMeta
 from moksu.api.pod import Pod
@@ -47,6 +48,11 @@ class Subject:
     settings: Settings
     from_cluster: bool
     terraform: Sequence[Block] = ()
+    has_unread_workloads: bool = False
+    """Charts, releases or files in error may hold workloads that the rules do not see."""
+    has_unread_pools: bool = False
+    node_group_definitions: str = ""
+    """The text of the Terraform files and eksctl configurations that define node groups."""
 
     @property
     def pod_sets(self) -> list[PodSet]:
@@ -73,6 +79,15 @@ class Subject:
         """Each with its workload, or that workload's name where there is no template for it."""
         owned: list[tuple[Pod, PodSet | str]] = [(pod, each) for each in self.pod_sets for pod in each.pods]
         return owned + [(pod, pod.workload) for pod in self._pods[1]]
+
+    @cached_property
+    def sample_pods(self) -> dict[str, tuple[Pod, PodSet | str]]:
+        """One of `live_pods` for each workload that has a controller."""
+        return {pod.workload: (pod, owner) for pod, owner in self.live_pods if pod.controller}
+
+    @cached_property
+    def exposure(self) -> Exposure:
+        return running_exposure((pod for pod, _ in self.live_pods), self.snapshot.nodes)
 
     @cached_property
     def coverages(self) -> list[Coverage]:
