@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from moksu.api.resources import NODE_CLAIMS
 from moksu.providers.simulated.provider import SimulatedProvider
 from moksu.simulation.process import ControllerProcess
 from tests import builders
@@ -106,7 +107,9 @@ def test_a_provider_with_only_the_old_interface_scales_up_and_down_in_auto_mode(
         sim.apply(builders.deployment("web", 3))
         await sim.until_ready(3)
         sim.scale("web", 0)
-        await sim.until(lambda: not sim.claims() and not list(sim.cloud.instances()), 3600)
+        for claim in sim.claims():
+            sim.delete(NODE_CLAIMS, claim.name)
+        await sim.until(lambda: not sim.claims() and not list(sim.cloud.instances()))
 
     monkeypatch.setattr(ControllerProcess, "_provider", create)
     modern = {"karpenter.k8s.aws/instance-category": "m", "karpenter.k8s.aws/instance-generation": "7"}

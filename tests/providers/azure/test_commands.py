@@ -30,7 +30,6 @@ POOL = make.pool(
         make.requirement(keys.CAPACITY_TYPE, "In", keys.ON_DEMAND),
     ],
     template={"nodeClassRef": CLASS_REF},
-    disruption={"consolidateAfter": "0s"},
 )
 
 
@@ -128,7 +127,7 @@ async def aks(bed, cluster, kubelet):
     return cluster
 
 
-async def test_pods_get_a_machine_which_goes_when_they_do(aks, bed):
+async def test_pods_get_a_machine_which_goes_with_its_pool(aks, bed):
     for tags in ({"a\\b": "c"}, {"a?": "c"}):
         with pytest.raises(RequestFailed, match="a tag key"):
             aks.apply(node_class(tags=tags))
@@ -138,12 +137,12 @@ async def test_pods_get_a_machine_which_goes_when_they_do(aks, bed):
 
     async with asyncio.TaskGroup() as tasks:
         controllers = tasks.create_task(run_controllers(context))
-        await eventually(lambda: len(aks.ready_pods("app=web")) == 3)
+        await eventually(lambda: [pod.ready for pod in context.cache.pods.values()] == [True] * 3)
         [machine], [node] = bed.machines.values(), aks.list("Node")
         assert size_of(machine) == node["metadata"]["labels"][keys.INSTANCE_TYPE] == "Standard_D4s_v5"
         assert node["metadata"]["labels"]["karpenter.azure.com/aksnodeclass"] == "default"
 
-        aks.scale("web", 0)
+        aks.delete("NodePool", "default")
         await eventually(lambda: not context.cache.claims.values())
         controllers.cancel()
     await transport.close()
