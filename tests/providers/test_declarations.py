@@ -20,7 +20,7 @@ CLOUD_NAMES = re.compile(
 )
 
 
-@pytest.mark.parametrize("package", ["controllers", "kube"])
+@pytest.mark.parametrize("package", ["controllers", "kube", "planning"])
 def test_the_core_names_no_cloud(package):
     files = sorted((Path(moksu.__file__).parent / package).rglob("*.py"))
     named = [

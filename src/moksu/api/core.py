@@ -19,6 +19,7 @@ _EPHEMERAL_TAINTS = frozenset(
         ("node.kubernetes.io/not-ready", NO_EXECUTE),
         ("node.kubernetes.io/unreachable", NO_SCHEDULE),
         ("node.cloudprovider.kubernetes.io/uninitialized", NO_SCHEDULE),
+        ("node.cluster.x-k8s.io/uninitialized", NO_SCHEDULE),
         (labels.UNREGISTERED_TAINT, NO_EXECUTE),
     }
 )

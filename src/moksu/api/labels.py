@@ -22,6 +22,9 @@ AWS_GROUP = "karpenter.k8s.aws"
 NODE_CLASS = f"{AWS_GROUP}/ec2nodeclass"
 ZONE_ID = "topology.k8s.aws/zone-id"
 RESERVATION_ID = f"{AWS_GROUP}/capacity-reservation-id"
+INSTANCE_FAMILY = f"{AWS_GROUP}/instance-family"
+MIRRORED_PREFIXES = {"eks.amazonaws.com/instance-": f"{AWS_GROUP}/instance-"}
+"""Nodes get their instance labels under EKS Auto Mode's names too."""
 AWS_CLOUD_LABELS = (f"{AWS_GROUP}/", ZONE_ID)
 AWS_ALIASES = {"topology.ebs.csi.aws.com/zone": ZONE}
 
@@ -61,6 +64,11 @@ def declare_cloud_labels(keys: Iterable[str], aliases: Mapping[str, str], *, cla
     _FROM_CLOUD.update(keys)
     ALIASES.update(aliases)
     _CLASS_LABELS.add(class_label)
+
+
+def names_zone(key: str) -> bool:
+    """Whether the label's value follows from the zone alone."""
+    return ALIASES.get(key, key) in (ZONE, ZONE_ID)
 
 
 def is_class_label(key: str) -> bool:

@@ -6,6 +6,7 @@ from datetime import datetime
 import msgspec
 
 from moksu.api import labels
+from moksu.api.annotations import declare
 from moksu.api.core import Taint
 from moksu.api.errors import InputError
 from moksu.api.meta import Condition, Model, Object
@@ -24,6 +25,13 @@ VOLUMES_DETACHED = "VolumesDetached"
 INSTANCE_TERMINATING = "InstanceTerminating"
 CONSISTENT_STATE_FOUND = "ConsistentStateFound"
 READY_DEPENDS_ON = (LAUNCHED, REGISTERED, INITIALIZED)
+
+DISRUPTION_PAUSED = declare(
+    "moksu.sh/disruption-paused",
+    "NodeClaim",
+    "Why its provider asks that it be neither consolidated nor replaced for drift just now.",
+    set_by_moksu=True,
+)
 
 
 class NodeClassReference(Model):
@@ -45,6 +53,11 @@ class NodeClaimTemplateSpec(Model):
     """None and empty differ in the pool's hash."""
     expire_after: str = "720h"
     termination_grace_period: str | None = None
+
+    def taints_with(self, from_boot: tuple[Taint, ...]) -> tuple[Taint, ...]:
+        """The taints that stay on a node which boots with those."""
+        named = (*(self.taints or ()), *(self.startup_taints or ()))
+        return (*(self.taints or ()), *(taint for taint in from_boot if not any(map(taint.same_as, named))))
 
 
 class ClaimResources(Model):

@@ -18,6 +18,8 @@ DEFAULT_SCHEDULER = "default-scheduler"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
+EBS_DRIVER = "ebs.csi.aws.com"
+
 
 class ResourceRequirements(Model):
     requests: dict[str, Quantity] = {}
@@ -123,6 +125,11 @@ class Volume(Model):
     aws_elastic_block_store: Present | None = None
     empty_dir: Present | None = None
     host_path: Present | None = None
+
+    @property
+    def in_tree_driver(self) -> str:
+        """The CSI driver that attaches it, for a disk that is named in the pod itself."""
+        return EBS_DRIVER if self.aws_elastic_block_store is not None else ""
 
     @property
     def ties_to_node(self) -> bool:

@@ -1,8 +1,17 @@
 """Volumes and their drivers, cut down to what ties a pod to a zone or a node."""
 
 from moksu.api.meta import Model, Object
-from moksu.api.podspec import Present, VolumeClaimSpec
+from moksu.api.podspec import EBS_DRIVER, Present, VolumeClaimSpec
 from moksu.api.requirements import NodeSelector
+
+MIGRATED_PROVISIONERS = {
+    "kubernetes.io/aws-ebs": EBS_DRIVER,
+    "kubernetes.io/azure-disk": "disk.csi.azure.com",
+    "kubernetes.io/cinder": "cinder.csi.openstack.org",
+    "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
+    "kubernetes.io/vsphere-volume": "csi.vsphere.vmware.com",
+}
+"""The CSI driver to which Kubernetes hands each in-tree provisioner's volumes."""
 
 
 class VolumeClaimStatus(Model):
@@ -31,6 +40,10 @@ class PersistentVolumeSpec(Model):
     aws_elastic_block_store: Present | None = None
     local: Present | None = None
     host_path: Present | None = None
+
+    @property
+    def driver(self) -> str:
+        return self.csi.driver if self.csi else EBS_DRIVER if self.aws_elastic_block_store is not None else ""
 
 
 class PersistentVolume(Object):

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from moksu.api import labels as keys
+from moksu.api.core import Taint
 from moksu.api.devices import NodeDevice
 from moksu.api.quantity import Resources
 
@@ -17,6 +18,7 @@ HOURS_A_MONTH = 730
 @dataclass(frozen=True, slots=True)
 class Offering:
     zone: str
+    """Empty where it is not known, or there are none."""
     capacity_type: str
     price: float
     """Dollars an hour."""
@@ -25,6 +27,17 @@ class Offering:
     """Beyond zone and capacity type, such as the zone's id or the reservation's."""
     remaining: int | None = None
     """How many more can be launched, for a reservation; None is unbounded."""
+    source: str = ""
+    """What launches it and has `remaining`, where no label says so, such as a MachineDeployment."""
+
+    @property
+    def reservation_id(self) -> str:
+        return self.labels.get(keys.RESERVATION_ID, self.source)
+
+    @property
+    def node_labels(self) -> dict[str, str]:
+        zone = {keys.ZONE: self.zone} if self.zone else {}
+        return {**self.labels, **zone, keys.CAPACITY_TYPE: self.capacity_type}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -46,15 +59,11 @@ class InstanceType:
     instance_store_gb: int = 0
     devices: tuple[NodeDevice, ...] = ()
     """Those that the catalog states for resource claims."""
+    taints: tuple[Taint, ...] = ()
+    """Those that its nodes boot with and keep, beside the pool's."""
 
     def node_labels(self, offering: Offering) -> dict[str, str]:
-        return {
-            **self.labels,
-            **offering.labels,
-            keys.INSTANCE_TYPE: self.name,
-            keys.ZONE: offering.zone,
-            keys.CAPACITY_TYPE: offering.capacity_type,
-        }
+        return {**self.labels, **offering.node_labels, keys.INSTANCE_TYPE: self.name}
 
     def offering_of(self, node_labels: Mapping[str, str]) -> Offering | None:
         """The offering that a node or claim with these labels was launched from."""
@@ -66,7 +75,14 @@ class InstanceType:
         for offering in self.offerings:
             if (offering.zone, offering.capacity_type, offering.labels.get(keys.RESERVATION_ID)) == wanted:
                 return offering
-        return None
+        return next(
+            (
+                offering
+                for offering in self.offerings
+                if not offering.zone and offering.capacity_type == wanted[1]
+            ),
+            None,
+        )
 
 
 @dataclass(frozen=True, slots=True)

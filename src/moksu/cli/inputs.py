@@ -39,7 +39,7 @@ installed_providers()  # their node classes can be read only once they are decla
 
 _CLUSTER = Source("cluster")
 _CLUSTER_KINDS = (
-    *(kind for kind in FIELDS if kind is not resources.NODE_CLASSES),
+    *FIELDS,
     resources.PODS,
     resources.JOBS,
     resources.NODE_OVERLAYS,

@@ -75,7 +75,7 @@ def describe(node: NewNode) -> dict[str, object]:
 
 
 def _manifest(pool: NodePool, node: NewNode, annotations: Mapping[str, str]) -> Json:
-    template = pool.spec.template
+    template, from_boot = pool.spec.template, node.choice.instance_type.taints
     own_labels = {labels.NODE_POOL: pool.name, template.spec.node_class_ref.label: pool.node_class_name}
     own_annotations = {
         labels.POOL_HASH: pool_hash(pool),
@@ -92,6 +92,7 @@ def _manifest(pool: NodePool, node: NewNode, annotations: Mapping[str, str]) -> 
         },
         "spec": {
             **to_json(template.spec),
+            **({"taints": to_json(template.spec.taints_with(from_boot))} if from_boot else {}),
             "requirements": to_json(node.requirements),
             "resources": {"requests": format_resources(node.requests)},
         },

@@ -57,7 +57,7 @@ def watched_resources(
     }
     wanted = (
         resources.PODS,
-        *(resource for resource in FIELDS if resource is not DEFAULT_KIND.resource),
+        *FIELDS,
         *(node_classes or [DEFAULT_KIND.resource]),
         resources.VOLUME_ATTACHMENTS,
         resources.NODE_OVERLAYS,

@@ -51,7 +51,7 @@ def _as_if_launched(name: str, node: NewNode, snapshot: Snapshot) -> NodeClaim:
         spec=NodeClaimSpec(
             node_class_ref=template.spec.node_class_ref,
             requirements=node.requirements,
-            taints=template.spec.taints,
+            taints=template.spec.taints_with(instance_type.taints) or None,
         ),
         status=NodeClaimStatus(
             provider_id=name,

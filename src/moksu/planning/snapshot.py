@@ -12,10 +12,10 @@ from typing import Any
 
 from moksu.api import labels, resources
 from moksu.api.capacity import CapacityBuffer
+from moksu.api.class_kinds import kind_of
 from moksu.api.core import LimitRange, Namespace, Node, PriorityClass, RuntimeClass, Service
 from moksu.api.meta import Object
 from moksu.api.nodeclaim import NodeClaim
-from moksu.api.nodeclass import EC2NodeClass
 from moksu.api.nodepool import NodePool
 from moksu.api.pod import Pod
 from moksu.api.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
@@ -30,10 +30,9 @@ from moksu.api.workloads import (
 from moksu.catalog.types import InstanceType
 from moksu.planning.caches import Caches
 
-# The field that holds each kind, pods aside.
+# The field that holds each kind, pods and node classes aside.
 FIELDS: dict[resources.Resource[Any], str] = {
     resources.NODE_POOLS: "pools",
-    resources.NODE_CLASSES: "node_classes",
     resources.NODE_CLAIMS: "claims",
     resources.NODES: "nodes",
     resources.DAEMON_SETS: "daemon_sets",
@@ -66,7 +65,8 @@ class Snapshot:
     pods_by_node: Mapping[str, tuple[Pod, ...]] = field(default_factory=dict)
     """Pods that have not finished, by node name. Those without a node are under the empty name."""
     pools: Mapping[str, NodePool] = field(default_factory=dict)
-    node_classes: Mapping[str, EC2NodeClass] = field(default_factory=dict)
+    node_classes: Mapping[str, Any] = field(default_factory=dict)
+    """Of the provider's kind."""
     claims: Mapping[str, NodeClaim] = field(default_factory=dict)
     nodes: Mapping[str, Node] = field(default_factory=dict)
     daemon_sets: Mapping[str, DaemonSet] = field(default_factory=dict)
@@ -100,6 +100,8 @@ class Snapshot:
             if isinstance(obj, Pod):
                 if not obj.terminal:
                     pods[obj.node_name].append(obj)
+            elif kind_of(obj):
+                by_field["node_classes"][obj.key] = obj
             elif name := FIELDS.get(resources.resource_of(obj)):
                 by_field[name][obj.key] = obj
         return cls(

@@ -4,7 +4,7 @@ from moksu.advice.explain import Explainer
 from moksu.advice.snapshots import SnapshotBuilder
 from moksu.api import labels as keys
 from moksu.api.capacity import NodeOverlay
-from moksu.api.resources import CAPACITY_BUFFERS, PODS
+from moksu.api.resources import CAPACITY_BUFFERS, NODE_CLASSES, PODS
 from moksu.api.settings import parse_settings
 from moksu.api.timestamps import format_timestamp
 from moksu.planning.snapshot import FIELDS
@@ -27,7 +27,7 @@ def explain(target, *manifests, **options):
 
 def explain_live(sim, target):
     """As from a cluster: nothing is taken from the controller's memory."""
-    objects = [each for kind in (*FIELDS, PODS) for each in sim.objects(kind)]
+    objects = [each for kind in (*FIELDS, NODE_CLASSES, PODS) for each in sim.objects(kind)]
     snapshot = SnapshotBuilder(catalog(), sim.settings).from_cluster(objects)
     return checked(Explainer(snapshot, sim.clock.now(), sim.settings).explain(target))
 

@@ -61,13 +61,12 @@ def limits_section(situation: Situation, pool: NodePool) -> Section:
         if each.rule == CLUSTER_LIMIT:
             uses.append(_Use("cluster", each.resource, each.used, each.limit))
         elif each.rule == RESERVATION:
+            holder = "The node group" if "/" in each.resource else "The reservation"
             notes.append(
-                f"The reservation {each.resource} has room for {count(int(each.limit - each.used), 'node')}."
+                f"{holder} {each.resource} has room for {count(int(each.limit - each.used), 'node')}."
             )
     held = held_back(situation, pool)
-    notes += [
-        f"CountedNode back {count(number, 'pod')}: {message}." for message, number in held.most_common(3)
-    ]
+    notes += [f"Holding back {count(number, 'pod')}: {message}." for message, number in held.most_common(3)]
     table = [
         (
             each.scope,

@@ -8,6 +8,7 @@ from moksu.api.crds.nodeclass import EC2_NODE_CLASS
 from moksu.api.duration import parse_duration
 from moksu.api.fields import Problem
 from moksu.api.nodeclass import EC2NodeClass
+from moksu.api.podspec import EBS_DRIVER
 from moksu.api.value_problems import amount_problems, unreadable
 
 _METRIC_LABELS = """
@@ -40,6 +41,6 @@ EC2 = NodeClassKind(
     cloud_labels=labels.AWS_CLOUD_LABELS,
     label_aliases=labels.AWS_ALIASES,
     metric_labels=(labels.ZONE_ID, *(f"{labels.AWS_GROUP}/{name}" for name in _METRIC_LABELS.split())),
-    zonal_volume_drivers=("ebs.csi.aws.com",),
+    zonal_volume_drivers=(EBS_DRIVER,),
     billed_schemes=("aws",),
 )

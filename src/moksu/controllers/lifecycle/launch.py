@@ -13,7 +13,7 @@ from moksu.controllers.context import Context
 from moksu.controllers.offerings import failed_readiness
 from moksu.kube.conditions import set_status, true, unknown
 from moksu.kube.patches import combine, set_annotations, set_labels
-from moksu.planning.model.node_labels import auto_mode_labels
+from moksu.planning.model.node_labels import mirrored_labels
 from moksu.providers.base import CloudError, Instance, InsufficientCapacity, NodeClassNotReady
 
 log = logging.getLogger(__name__)
@@ -103,6 +103,6 @@ def _metadata_patch(claim: NodeClaim, instance: Instance) -> Json | None:
     reference = claim.spec.node_class_ref
     known = {**required, **instance.labels, reference.label: reference.name, **claim.labels}
     return combine(
-        set_labels(claim, auto_mode_labels(known) | known),
+        set_labels(claim, mirrored_labels(known) | known),
         set_annotations(claim, instance.annotations),
     )

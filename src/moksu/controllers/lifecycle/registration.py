@@ -12,7 +12,7 @@ from moksu.api import labels
 from moksu.api.core import UNREGISTERED, Node, Taint
 from moksu.api.meta import Condition
 from moksu.api.model import Json, to_json
-from moksu.api.nodeclaim import REGISTERED, NodeClaim
+from moksu.api.nodeclaim import DISRUPTION_PAUSED, REGISTERED, NodeClaim
 from moksu.api.resources import owner_reference
 from moksu.controllers.context import Context
 from moksu.controllers.holds import start_hold
@@ -59,11 +59,17 @@ def _adoption(context: Context, claim: NodeClaim, node: Node) -> Json | None:
     if _is_adopted(node):
         return None
     annotations = {
-        key: value for key, value in claim.annotations.items() if key not in (PLANNED_PODS, REPLACES)
+        key: value
+        for key, value in claim.annotations.items()
+        if key not in (PLANNED_PODS, REPLACES, DISRUPTION_PAUSED)
     }
     owners = [to_json(owner) for owner in node.metadata.owner_references if owner.uid != claim.uid]
     settings = context.settings
-    hold = settings.planning.bind_pods and planned_pods(claim)
+    # Pods may have reached a node that booted without the taint, and others would read its cordon as a drain.
+    in_use = not node.has_taint(UNREGISTERED) and any(
+        pod.movable for pod in context.cache.pods_by_node.get(node.name)
+    )
+    hold = settings.planning.bind_pods and planned_pods(claim) and not in_use
     return combine(
         add_finalizer(node, labels.TERMINATION_FINALIZER),
         set_labels(node, {**claim.labels, labels.REGISTERED: "true"}),

@@ -84,7 +84,7 @@ class OfferingTable(LabelIndex):
         for index, offering in enumerate(self.offerings):
             if (remaining := offering.offering.remaining) is not None:
                 place = f"{offering.instance_type.name} {offering.offering.zone} {offering.offering.capacity_type}"
-                name = offering.offering.labels.get(keys.RESERVATION_ID, place)
+                name = offering.offering.reservation_id or place
                 offerings, fewest = found.get(name, (0, remaining))
                 found[name] = (offerings | 1 << index, min(fewest, remaining))
         return found
@@ -122,7 +122,17 @@ class OfferingTable(LabelIndex):
         ]
 
     def _read_taints(self) -> Iterable[tuple[tuple[Taint, ...], Bits]]:
-        return [(pool.taints, self.of_pool(name)) for name, pool in self.pools.items()]
+        return [
+            (pool.taints_with(own), offerings)
+            for name, pool in self.pools.items()
+            for own, alike in self.by_type_taints.items()
+            if (offerings := self.of_pool(name) & alike)
+        ]
+
+    @cached_property
+    def by_type_taints(self) -> dict[tuple[Taint, ...], Bits]:
+        taints = [offering.instance_type.taints for offering in self.offerings]
+        return {own: from_flags(other == own for other in taints) for own in dict.fromkeys(taints)}
 
 
 _TABLES = CacheKey(lambda: Memo[OfferingTable](4))
@@ -156,8 +166,7 @@ def _offerings_of(pool: PoolRules, asked: Asked) -> Iterable[PoolOffering]:
         for instance_type, offering in pool.allowed:
             place = (offering.zone, offering.capacity_type, *offering.labels.items())
             if place not in shared:
-                own = {keys.ZONE: offering.zone, keys.CAPACITY_TYPE: offering.capacity_type}
-                shared[place] = {**pool.labels, **custom, **offering.labels, **own}
+                shared[place] = {**pool.labels, **custom, **offering.node_labels}
             yield PoolOffering(pool, instance_type, offering, custom, shared[place], offering.price)
 
 

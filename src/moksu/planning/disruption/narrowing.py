@@ -50,7 +50,7 @@ def _narrow(node: NewNode, margin: float, least_types: int) -> NewNode | None:
     values = {
         keys.INSTANCE_TYPE: [choice.instance_type.name for choice in kept],
         keys.CAPACITY_TYPE: [kind],
-        keys.ZONE: zones,
+        **({keys.ZONE: zones} if all(zones) else {}),
     }
     return replace(node, choices=tuple(kept), requirements=_with_values(node.requirements, values))
 

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from moksu.api import labels as keys
+from moksu.api.class_kinds import is_billed
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.quantity import Resources, total
 from moksu.api.settings import Settings
@@ -42,8 +43,8 @@ class NodePrices:
         return self._bill(others + self._priced(gone)) - self._bill(others + added)
 
     def uncertainty(self, gone: Sequence[NodeClaim], new: Iterable[NewNode]) -> float:
-        """The part of a saving that may be an error of estimate. Only AWS bills other than its catalog says."""
-        if not any(claim.provider_id.startswith("aws://") for claim in gone):
+        """The part of a saving that may be an error of estimate. A simulated cloud bills what its catalog says."""
+        if not any(is_billed(claim.provider_id) for claim in gone):
             return 0.0
         types = filter(None, map(self._snapshot.instance_type_of, gone))
         guessed = any(instance_type.estimated_prices for instance_type in types)

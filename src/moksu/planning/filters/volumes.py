@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from moksu.api import labels as keys
+from moksu.api.class_kinds import is_zonal_driver
 from moksu.api.pod import Pod
 from moksu.api.podspec import VolumeClaimSpec
 from moksu.api.requirements import NodeSelector, NodeSelectorTerm, Requirement
-from moksu.api.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
+from moksu.api.storage import MIGRATED_PROVISIONERS, PersistentVolume, PersistentVolumeClaim, StorageClass
 from moksu.planning.model.admission import is_admitted
 from moksu.planning.model.label_index import NAME_FIELD
 from moksu.planning.snapshot import Snapshot
@@ -20,8 +21,6 @@ from moksu.planning.snapshot import Snapshot
 ATTACHMENTS = "attachable-volumes-"
 UNLIMITED_ATTACHMENTS = 1 << 30
 
-_EBS = "ebs.csi.aws.com"
-_IN_TREE = {"kubernetes.io/aws-ebs": _EBS}
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
@@ -86,15 +85,15 @@ class Storage:
             ),
             unbound=any(needs.unbound for _, _, needs in found),
             zonal_unbound=tuple(
-                name for name, _, needs in found if name and needs.unbound and needs.driver == _EBS
+                name for name, _, needs in found if name and needs.unbound and is_zonal_driver(needs.driver)
             ),
         )
 
     def _claims_of(self, pod: Pod) -> Iterator[tuple[str, VolumeClaimSpec, _Needs]]:
         """Each claim's key, which is empty where no other pod can name it, with its spec and needs."""
         for volume in pod.spec.volumes:
-            if volume.aws_elastic_block_store is not None:
-                yield "", VolumeClaimSpec(), _Needs(driver=_EBS)
+            if volume.in_tree_driver:
+                yield "", VolumeClaimSpec(), _Needs(driver=volume.in_tree_driver)
             elif volume.ephemeral is not None:
                 name = f"{pod.name}-{volume.name}"
                 yield "", *self._read(pod, name, volume.ephemeral.volume_claim_template.spec)
@@ -133,9 +132,7 @@ class Storage:
         volume = self._snapshot.volumes.get(volume_name)
         if volume is None:
             return _Needs(problem=f"is bound to the PersistentVolume {volume_name}, which does not exist")
-        spec = volume.spec
-        driver = spec.csi.driver if spec.csi else _EBS if spec.aws_elastic_block_store is not None else ""
-        return _Needs(driver=driver, topology=_topology_of(volume))
+        return _Needs(driver=volume.spec.driver, topology=_topology_of(volume))
 
     def _unbound(self, claim: PersistentVolumeClaim, *, from_cluster: bool) -> _Needs:
         name = claim.spec.storage_class_name
@@ -152,7 +149,7 @@ class Storage:
             )
         if storage_class.provisioner == _NO_PROVISIONER:
             return self._awaiting_volume(storage_class)
-        driver = _IN_TREE.get(storage_class.provisioner, storage_class.provisioner)
+        driver = MIGRATED_PROVISIONERS.get(storage_class.provisioner, storage_class.provisioner)
         topology = _allowed_topology(storage_class)
         if (node_name := claim.annotations.get(_SELECTED_NODE)) in self._snapshot.nodes:
             named = Requirement(key=NAME_FIELD, operator="In", values=(str(node_name),))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from moksu.api.core import Node
-from moksu.api.nodeclaim import INITIALIZED, NodeClaim
+from moksu.api.nodeclaim import DISRUPTION_PAUSED, INITIALIZED, NodeClaim
 from moksu.api.pod import Pod
 from moksu.api.settings import Settings
 from moksu.api.timestamps import format_timestamp
@@ -33,6 +33,8 @@ def state_blocker(claim: NodeClaim, node: Node | None, snapshot: Snapshot) -> St
         return Stay(Cause.NO_POOL, "it belongs to no NodePool")
     if node is None or not claim.is_true(INITIALIZED):
         return Stay(Cause.STARTING, "it is not initialised")
+    if reason := claim.annotations.get(DISRUPTION_PAUSED):
+        return Stay(Cause.NODE_ANNOTATION, reason, f"NodeClaim/{claim.name}")
     if is_held(node) or any(name in snapshot.claims for name in replaced_claims(claim)):
         return EXPECTING_PODS
     return None

@@ -9,15 +9,13 @@ from moksu.api.settings.planning import ANY_FAMILY, PlanningSettings
 COMMITTED_SHARE = 1e-4
 """A covered node adds nothing to the bill. This sliver of its price still keeps the planner thrifty."""
 
-_FAMILY = f"{keys.AWS_GROUP}/instance-family"
-
 
 @dataclass(frozen=True)
 class Commitment:
     amount: float
     """The amount counts instances where a type is named, and otherwise on-demand dollars an hour."""
     breadth: int
-    """AWS applies the narrowest commitment first, and so does the planner."""
+    """The bill applies the narrowest commitment first, and so does the planner."""
     instance_type: str = ""
     zone: str = ""
     family: str = ""
@@ -28,7 +26,7 @@ class Commitment:
             labels.get(keys.CAPACITY_TYPE) == keys.ON_DEMAND
             and self.instance_type in ("", instance_type)
             and self.zone in ("", labels.get(keys.ZONE))
-            and self.family in ("", labels.get(_FAMILY, instance_type.partition(".")[0]))
+            and self.family in ("", labels.get(keys.INSTANCE_FAMILY, instance_type.partition(".")[0]))
         )
 
     def usage(self, price: float) -> float:

@@ -174,5 +174,6 @@ def _is_offered(instance_type: InstanceType, claim: NodeClaim) -> bool:
     kinds = (kind, keys.ON_DEMAND) if kind == keys.RESERVED else (kind,)
     zone = claim.labels.get(keys.ZONE)
     return any(
-        offering.zone == zone and offering.capacity_type in kinds for offering in instance_type.offerings
+        offering.zone in ("", zone) and offering.capacity_type in kinds
+        for offering in instance_type.offerings
     )

@@ -1,6 +1,6 @@
 """What a pool's template means for its nodes: the offerings that it allows and the labels that it gives."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -29,7 +29,8 @@ class PoolRules:
     """Every type that the node class offers."""
     labels: Mapping[str, str]
     """The labels that every node of the pool carries."""
-    taints: tuple[Taint, ...]
+    taints_with: Callable[[tuple[Taint, ...]], tuple[Taint, ...]]
+    """All that a node keeps, given its instance type's own."""
     requirements: tuple[Requirement, ...]
     """The pool's requirements on labels that the instance decides."""
     offering_keys: frozenset[str]
@@ -119,7 +120,7 @@ def pool_rules(pool: NodePool, types: Sequence[InstanceType]) -> PoolRules:
             open_labels[requirement.key] = (*open_labels.get(requirement.key, ()), requirement)
     by_moksu = {
         keys.NODE_POOL: pool.name,
-        keys.NODE_CLASS: pool.node_class_name,
+        template.spec.node_class_ref.label: pool.node_class_name,
         keys.REGISTERED: "true",
         keys.INITIALIZED: "true",
     }
@@ -127,7 +128,7 @@ def pool_rules(pool: NodePool, types: Sequence[InstanceType]) -> PoolRules:
         name=pool.name,
         types=types,
         labels={**own, **by_moksu},
-        taints=template.spec.taints or (),
+        taints_with=template.spec.taints_with,
         requirements=tuple(
             requirement for requirement in stated + fixed if instance_decides(requirement.key)
         ),

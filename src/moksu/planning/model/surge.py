@@ -148,7 +148,7 @@ def _refusal(pod: Pod, deployment: Deployment, snapshot: Snapshot) -> str:
     if deployment.spec.strategy.type == "Recreate":
         return "its Deployment's strategy is Recreate"
     for volume in pod.spec.volumes:
-        if volume.aws_elastic_block_store:
+        if volume.in_tree_driver:
             return f"its volume {volume.name} has a single writer"
         if source := volume.persistent_volume_claim:
             claim = snapshot.volume_claims.get(f"{pod.namespace}/{source.claim_name}")

@@ -85,6 +85,7 @@ class ClaimBuilder:
         """The offerings that one claim could list beside this one."""
         table, chosen = self._table, self._table.offerings[offering]
         offerings = table.of_pool(chosen.pool.name) & table.by_commitment[chosen.commitment]
+        offerings &= table.by_type_taints[chosen.instance_type.taints]
         for key in chosen.pool.open_labels:
             offerings &= table.having(key, chosen.custom.get(key))
         return offerings
@@ -195,7 +196,7 @@ class ClaimBuilder:
             (keys.ZONE, product & table.having(keys.CAPACITY_TYPE, capacity_type)),
             (keys.CAPACITY_TYPE, -1),
         ]
-        for key, judged in [*((key, steps[0][1]) for key in more_keys if key != keys.ZONE_ID), *steps]:
+        for key, judged in [*((key, steps[0][1]) for key in more_keys if not keys.names_zone(key)), *steps]:
             domains, own = table.domains(key), table.column(key)[offering]
             candidates = (
                 [capacity_type, *fallbacks] if key == keys.CAPACITY_TYPE else sorted(filter(None, domains))

@@ -16,7 +16,7 @@ from moksu.planning.constraints.preferences import ClassVariant, variants_of
 from moksu.planning.filters.host_ports import clash
 from moksu.planning.filters.node_affinity import matching_selector
 from moksu.planning.filters.volumes import ATTACHMENTS
-from moksu.planning.model.bits import Bits, indexes, lowest, members
+from moksu.planning.model.bits import Bits, indexes, lowest, members, union
 from moksu.planning.model.label_index import NAME_FIELD
 from moksu.planning.model.limits import CLUSTER_LIMIT, DOLLARS, POOL_LIMIT
 from moksu.planning.model.pool_rules import PoolRules, type_label
@@ -147,9 +147,16 @@ class _Narrower:
 
     def _filters(self) -> Iterator[_Filter]:
         spec, room = self._class.spec, self._scope.room
-        for taint in untolerated(self._pool.taints, spec.tolerations):
+        groups = [
+            (self._pool.taints_with(own), alike)
+            for own, alike in self._table.by_type_taints.items()
+            if alike & self._offerings
+        ]
+        present = tuple(dict.fromkeys(taint for taints, _ in groups for taint in taints))
+        for taint in untolerated(present, spec.tolerations):
+            spared = union(alike for taints, alike in groups if taint not in taints)
             words = (f"does not tolerate the taint {taint}", f"add a toleration for {taint}")
-            yield _Filter("taints", f"tolerates {taint}", 0, _saying(words))
+            yield _Filter("taints", f"tolerates {taint}", spared, _saying(words))
         for requirement in selector_requirements(spec):
             yield self._label_filter("node-selector", "its nodeSelector", requirement)
         if spec.affinity.node_affinity.required is not None:

@@ -130,7 +130,8 @@ class Layout:
         if key not in self._kinds:
             pool = self.scope.table.pools[pool_name]
             labels = with_aliases({**choice.labels, **pool.labels, **custom, keys.HOSTNAME: UNNAMED})
-            self._kinds[key] = NodeView(UNNAMED, labels, pool.taints, choice, pool_name)
+            taints = pool.taints_with(choice.instance_type.taints)
+            self._kinds[key] = NodeView(UNNAMED, labels, taints, choice, pool_name)
         return self._kinds[key]
 
     def _add(self, number: int, pods: tuple[Pod, ...]) -> None:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from moksu.api import labels as keys
 from moksu.api.quantity import parse_resources
 from moksu.api.requirements import satisfies
 from moksu.planning.capacity.limits import CountedNode, counted_nodes_of
@@ -149,9 +148,7 @@ def limit_faults(scope: Scope, plan: Plan) -> Iterator[PlanFault]:
     taken: Counter[object] = Counter()
     for position, node in nodes:
         if (offering := node.choice.offering).remaining is not None:
-            taken[
-                key := offering.labels.get(keys.RESERVATION_ID) or (node.choice.instance_type.name, offering)
-            ] += 1
+            taken[key := offering.reservation_id or (node.choice.instance_type.name, offering)] += 1
             if taken[key] > offering.remaining:
                 yield PlanFault("a reservation would be overdrawn", position)
 
