@@ -7,3 +7,7 @@ azure:
   group: karpenter.azure.com
   kind: AKSNodeClass
   plural: aksnodeclasses
+cluster-api:
+  group: karpenter.cluster.x-k8s.io
+  kind: ClusterAPINodeClass
+  plural: clusterapinodeclasses

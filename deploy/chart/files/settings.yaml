@@ -161,3 +161,12 @@ armResourceGroup:
 aksMachinesPoolName:
   variable: AKS_MACHINES_POOL_NAME
   default: moksu
+clusterAPIKubeconfig:
+  variable: CLUSTER_API_KUBECONFIG
+  default: ""
+clusterAPINamespace:
+  variable: MOKSU_CLUSTER_API_NAMESPACE
+  default: ""
+clusterAPIUrl:
+  variable: CLUSTER_API_URL
+  default: ""
