@@ -180,3 +180,19 @@ async def test_a_dry_run_logs_its_plan_and_writes_nothing(sim):
 
     assert len(sim.logs("would launch")) == 1
     assert set(sim.controller.link.calls) == {"GET"}
+
+
+@simulated(catalog=make.catalog(make.instance_type("s", 2, "8Gi", 0.10, spot=0.03)))
+async def test_a_stateful_set_keeps_its_cap_on_spot_beside_a_deployment_of_its_name(sim):
+    capped = make.deployment("shop", 2, "1500m") | {"kind": "StatefulSet"}
+    capped["metadata"]["annotations"] = {"moksu.sh/max-spot-share": "0%"}
+    capped["spec"]["podManagementPolicy"] = "Parallel"
+    sim.apply(make.pool(), make.deployment("shop", 2, "1500m"), capped)
+
+    pods = await sim.until_ready(4)
+
+    capacity_types = {node.name: node.labels[keys.CAPACITY_TYPE] for node in sim.nodes()}
+    assert {(pod.controller.kind, capacity_types[pod.node_name]) for pod in pods} == {
+        ("StatefulSet", "on-demand"),
+        ("ReplicaSet", "spot"),
+    }

@@ -24,6 +24,8 @@ SURGING = declare(
     set_by_moksu=True,
 )
 
+WorkloadId = tuple[str, str]
+
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SHARED_VALUES = 16384
@@ -88,6 +90,13 @@ class Pod(Object):
         if owner.kind == "ReplicaSet" and (revision := self.labels.get(POD_TEMPLATE_HASH)):
             name = name.removesuffix(f"-{revision}")
         return f"{self.namespace}/{name}"
+
+    @property
+    def workload_id(self) -> WorkloadId:
+        """The kind and `workload`, since workloads of different kinds may share a name."""
+        owner = self.controller
+        deployed = owner and owner.kind == "ReplicaSet" and POD_TEMPLATE_HASH in self.labels
+        return "Deployment" if deployed else owner.kind if owner else "Pod", self.workload
 
 
 class _WireMeta(Model):

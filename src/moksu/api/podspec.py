@@ -104,6 +104,7 @@ class VolumeClaimSpec(Model):
     access_modes: tuple[str, ...] = ()
     storage_class_name: str | None = None
     volume_name: str = ""
+    resources: ResourceRequirements = ResourceRequirements()
 
 
 class VolumeClaimTemplate(Model):

@@ -1,7 +1,9 @@
 """Volumes and their drivers, cut down to what ties a pod to a zone or a node."""
 
+from moksu.api.core import ObjectReference
 from moksu.api.meta import Model, Object
 from moksu.api.podspec import EBS_DRIVER, Present, VolumeClaimSpec
+from moksu.api.quantity import Quantity
 from moksu.api.requirements import NodeSelector
 
 MIGRATED_PROVISIONERS = {
@@ -38,6 +40,8 @@ class PersistentVolumeSpec(Model):
     node_affinity: VolumeNodeAffinity = VolumeNodeAffinity()
     csi: CsiSource | None = None
     aws_elastic_block_store: Present | None = None
+    capacity: dict[str, Quantity] = {}
+    claim_ref: ObjectReference | None = None
     local: Present | None = None
     host_path: Present | None = None
 
@@ -46,8 +50,13 @@ class PersistentVolumeSpec(Model):
         return self.csi.driver if self.csi else EBS_DRIVER if self.aws_elastic_block_store is not None else ""
 
 
+class PersistentVolumeStatus(Model):
+    phase: str = ""
+
+
 class PersistentVolume(Object):
     spec: PersistentVolumeSpec = PersistentVolumeSpec()
+    status: PersistentVolumeStatus = PersistentVolumeStatus()
 
 
 class TopologyValues(Model):

@@ -11,6 +11,8 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from moksu.api.core import DISRUPTED, Node, tolerates
 from moksu.api.pod import Pod
 from moksu.api.resources import PDBS
@@ -98,7 +100,8 @@ class Drainer:
     async def _evict(self, pod: Pod) -> Progress:
         context = self._context
         now = context.clock.now()
-        if protection := protection_of(pod, now, context.settings):
+        # A field that cannot be read keeps a pod from being moved, but not on a node that has to go.
+        if protection := protection_of(replace(pod, unreadable=""), now, context.settings):
             ends = f" until {format_timestamp(protection.until)}" if protection.until < math.inf else ""
             return Progress(
                 f"Pod {pod.key} has {protection.annotation}{ends}", protection.until - now, blocked=True

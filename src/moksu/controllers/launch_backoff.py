@@ -21,6 +21,8 @@ from moksu.planning.snapshot import Snapshot
 _WAITS = (0.0, 10.0, 40.0, 160.0, 640.0, 1200.0)
 # A class that has needed no node for this long has been served.
 _FORGET_SECONDS = 60.0
+# A node that met the need for this long was of use, whatever has become of it since.
+_SERVED_SECONDS = 600.0
 _PASSING_TAINTS = (labels.DISRUPTED_TAINT, "node.kubernetes.io/unschedulable", "moksu.sh/")
 
 
@@ -56,7 +58,8 @@ class LaunchBackoff:
     def allowed(self, plan: Plan) -> list[NewNode]:
         """The plan's new nodes, less those that are only for pods that must wait."""
         buying = {class_key(pod): pod for node in plan.new_nodes for pod in node.pods}
-        coming = {class_key(pod) for pods in plan.on_claims.values() for pod in pods}
+        placed = (*plan.on_claims.values(), *plan.on_nodes.values()) if self._records else ()
+        coming = {class_key(pod) for pods in placed for pod in pods}
         for key in (buying.keys() | coming) & self._records.keys():
             self._records[key].needed_at = self._context.clock.now()
             if key in buying:
@@ -96,7 +99,10 @@ class LaunchBackoff:
     def _judge(self, record: _Record, pod: Pod, plan: Plan) -> None:
         """The class needs another node. Were those that have joined for it since the last time of any use?"""
         joined = {name: node for name in sorted(record.claims) if (node := self._nodes.get(name))}
-        if any(self._is_of_use(name, node, pod, plan) for name, node in joined.items()):
+        since = self._context.clock.now() - _SERVED_SECONDS
+        if any(node.created_at < since for node in joined.values()) or any(
+            self._is_of_use(name, node, pod, plan) for name, node in joined.items()
+        ):
             record.misses, record.until = 0, 0.0
         elif joined:
             record.until = self._context.clock.now() + _WAITS[min(record.misses, len(_WAITS) - 1)]
@@ -142,7 +148,7 @@ class LaunchBackoff:
         return (
             "is cordoned"
             if node.spec.unschedulable
-            else "breaks a spread, affinity or volume rule of the pod"
+            else "lacks a volume for the pod, or breaks its spread or affinity"
         )
 
     def _forget_served(self) -> None:

@@ -78,14 +78,14 @@ def placement_sections(situation: Situation, pod: Pod) -> list[Section]:
 
 
 def spot_section(situation: Situation, pod: Pod) -> Section:
-    snapshot, workload = situation.snapshot, pod.workload
-    share = declared_share(pod, workload, snapshot)
+    snapshot, workload = situation.snapshot, pod.workload_id
+    share = declared_share(pod, snapshot)
     if share is None:
         return Section("")
-    replicas = [each for each in snapshot.pods() if each.active and each.workload == workload]
+    replicas = [each for each in snapshot.pods() if each.active and each.workload_id == workload]
     nodes = (snapshot.nodes.get(each.node_name) for each in replicas)
     on_spot = sum(node.labels.get(labels.CAPACITY_TYPE) == labels.SPOT for node in nodes if node)
-    cap = spot_cap(share, workload, len(replicas), snapshot)
+    cap = spot_cap(share, pod, len(replicas), snapshot)
     note = share_problem(share) or (
         f"{MAX_SPOT_SHARE} is {share}: at most {count(cap, 'replica')} may be put on spot. Running there now: {on_spot}"
     )

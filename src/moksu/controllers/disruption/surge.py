@@ -36,7 +36,7 @@ async def ready_to_evict(context: Context, pod: Pod) -> bool:
             return False
         return not pod.ready or _is_replaced(context, pod, record)
     deployment = context.cache.store(DEPLOYMENTS).get(pod.workload)
-    if deployment is None or not deployment.spec.replicas:
+    if deployment is None or not deployment.spec.replicas or pod.workload_id[0] != "Deployment":
         return True
     if deployment.spec.replicas > 1:
         # Scaling up undoes a surge, yet the pod is still the only one that serves.
@@ -106,7 +106,7 @@ def _reason_to_undo(context: Context, record: SurgeRecord, now: float) -> str:
 
 def _has_ready_sibling(context: Context, pod: Pod) -> bool:
     return any(
-        other.ready and other.active and other.workload == pod.workload and other.uid != pod.uid
+        other.ready and other.active and other.workload_id == pod.workload_id and other.uid != pod.uid
         for other in context.cache.pods.values()
     )
 

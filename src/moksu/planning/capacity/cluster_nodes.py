@@ -14,13 +14,21 @@ from numpy.typing import NDArray
 
 from moksu.api import labels as keys
 from moksu.api.core import Taint
-from moksu.api.pod import Pod
+from moksu.api.pod import Pod, WorkloadId
 from moksu.api.podspec import PodAffinityTerm
 from moksu.planning.caches import CacheKey
 from moksu.planning.capacity.daemons import Daemon, daemons_of
 from moksu.planning.capacity.existing_node import ExistingNode, NodeReader, NodeState
 from moksu.planning.capacity.running_pods import RunningPodIndex
-from moksu.planning.filters.volumes import ATTACHMENTS, UNLIMITED_ATTACHMENTS, Storage, attachment_resource
+from moksu.planning.filters.static_volumes import DISCOVERY_SECONDS
+from moksu.planning.filters.volumes import (
+    ATTACHMENTS,
+    LOCAL_VOLUMES,
+    UNLIMITED_ATTACHMENTS,
+    PodVolumes,
+    Storage,
+    attachment_resource,
+)
 from moksu.planning.model.bits import Bits, from_flags, members, to_array
 from moksu.planning.model.host_ports import HostPort
 from moksu.planning.model.label_index import NAME_FIELD, UNNAMED, LabelIndex
@@ -54,7 +62,7 @@ class ClusterNodes(LabelIndex):
             state: from_flags(existing.state is state for existing in nodes) for state in NodeState
         }
         self._free: dict[str, NDArray[np.int64]] = {}
-        self._workloads: dict[str, dict[str, list[int]]] = {}
+        self._workloads: dict[str, dict[WorkloadId, list[int]]] = {}
         self._volumes: dict[int, frozenset[tuple[str, str]]] = {}
 
     def named(self, names: Iterable[str]) -> Bits:
@@ -104,7 +112,9 @@ class ClusterNodes(LabelIndex):
     def free(self, resource: str) -> NDArray[np.int64]:
         """Returns each node's allocatable, less its pods and the DaemonSet pods still to come, and at least zero."""
         if resource not in self._free:
-            if resource.startswith(ATTACHMENTS):
+            if resource.startswith(LOCAL_VOLUMES):
+                amounts = self._free_local_volumes(resource.removeprefix(ATTACHMENTS))
+            elif resource.startswith(ATTACHMENTS):
                 amounts = [self._free_attachments(index, resource) for index in range(self.size)]
             else:
                 amounts = [
@@ -176,21 +186,46 @@ class ClusterNodes(LabelIndex):
                     groups[key].nodes.append(index)
         return list(groups.values())
 
-    def nodes_of(self, workload: str) -> list[int]:
+    def nodes_of(self, workload: WorkloadId) -> list[int]:
         """The node of each of a workload's active pods."""
-        namespace = workload.partition("/")[0]
+        namespace = workload[1].partition("/")[0]
         if namespace not in self._workloads:
             found = defaultdict(list)
             for index, existing in enumerate(self.nodes):
                 for pod in existing.usage.pods:
                     if pod.metadata.namespace == namespace and pod.active:
-                        found[pod.workload].append(index)
+                        found[pod.workload_id].append(index)
             self._workloads[namespace] = dict(found)
         return self._workloads[namespace].get(workload, [])
 
     @cached_property
     def namespaces(self) -> list[str]:
         return sorted({pod.metadata.namespace for existing in self.nodes for pod in existing.usage.pods})
+
+    def without_local_volumes(self, volumes: PodVolumes, now: float) -> Bits:
+        """The nodes that have none of a class of local volumes that the pod needs, and are too old to get any."""
+        lacking = 0
+        for resource in (*volumes.private, *(resource for resource, _ in volumes.claims)):
+            if resource.startswith(LOCAL_VOLUMES):
+                lacking |= self.all & ~self._discovered(resource.removeprefix(ATTACHMENTS))
+        if not lacking:
+            return 0
+        since = now - DISCOVERY_SECONDS
+        return lacking & self.masks.get(
+            ("older", since),
+            lambda: from_flags(
+                bool(existing.node and existing.node.created_at < since) for existing in self.nodes
+            ),
+        )
+
+    def _discovered(self, driver: str) -> Bits:
+        return self.masks.get(driver, lambda: self.storage.static.discovered_on(self, driver))
+
+    def _free_local_volumes(self, driver: str) -> list[int]:
+        free, discovered = self.storage.static.free_on(self, driver), self._discovered(driver)
+        return [
+            free[index] if discovered >> index & 1 else UNLIMITED_ATTACHMENTS for index in range(self.size)
+        ]
 
     def _free_attachments(self, index: int, resource: str) -> int:
         existing = self.nodes[index]

@@ -36,6 +36,7 @@ class Scope:
         The pods on a `closed` node count, but it is given no more.
         """
         self.snapshot = snapshot
+        self.now = now
         self.settings = settings
         self.cluster = cluster = cluster_nodes(snapshot)
         self.present = cluster.all & ~cluster.in_state[NodeState.LEAVING] if present is None else present

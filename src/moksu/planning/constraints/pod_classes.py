@@ -90,14 +90,15 @@ def group_replicas(pods: Iterable[Pod], snapshot: Snapshot) -> list[Replicas]:
 def classify(groups: Sequence[Replicas], scope: Scope) -> list[PodClass]:
     """The classes in the order of their workloads' names, which does not depend on that of the pods."""
     read_labels = sorted(_labels_read(groups, scope))
-    by_workload: dict[str, list[Replicas]] = defaultdict(list)
+    by_workload: dict[tuple[str, str], list[Replicas]] = defaultdict(list)
     for group in groups:
-        by_workload[group.pods[0].workload].append(group)
+        kind, workload = group.pods[0].workload_id
+        by_workload[workload, kind].append(group)
     classes = []
-    for workload, own in sorted(by_workload.items()):
+    for _, own in sorted(by_workload.items()):
         merged: dict[tuple[object, ...], PodClass] = {}
         for group in own:
-            found = _class_of(group, workload, scope)
+            found = _class_of(group, scope)
             key: tuple[object, ...] = ()
             if len(own) > 1:
                 labels = tuple(map(found.labels.get, read_labels))
@@ -122,7 +123,7 @@ def _seniority(pod: Pod) -> tuple[float, int, str]:
     return pod.created_at if meta.creation_timestamp else 0.0, len(meta.name), meta.name
 
 
-def _class_of(group: Replicas, workload: str, scope: Scope) -> PodClass:
+def _class_of(group: Replicas, scope: Scope) -> PodClass:
     pod, spec = group.pods[0], group.spec
     volumes = scope.cluster.storage.volumes_of(pod)
     requests = (
@@ -136,7 +137,7 @@ def _class_of(group: Replicas, workload: str, scope: Scope) -> PodClass:
         volumes=volumes,
         ports=host_ports(spec),
         requests=requests,
-        spot_share=declared_share(pod, workload, scope.snapshot),
+        spot_share=declared_share(pod, scope.snapshot),
         virtual=is_virtual(pod),
     )
     if spec.resource_claims:
@@ -197,6 +198,7 @@ def _find_places(pod_class: PodClass, scope: Scope) -> None:
         offerings &= ~scope.room.clashing(pod_class.ports)
     if scope.usable:
         pod_class.nodes = scope.usable & scope.nodes_like(offerings, pod_class.suiting(scope.cluster))
+        pod_class.nodes &= ~scope.cluster.without_local_volumes(pod_class.volumes, scope.now)
     pod_class.offerings = offerings & scope.launchable & scope.room.holding(needs_alone(pod_class))
 
 

@@ -1,13 +1,14 @@
 """A cap on the share of a workload's replicas that run on spot nodes."""
 
 from moksu.api.labels import CAPACITY_TYPE, SPOT
+from moksu.api.pod import WorkloadId
 from moksu.planning.capacity.scope import Scope
 from moksu.planning.constraints.domain_counts import UNLIMITED, Domain, DomainCounts, TopologyRule
 from moksu.planning.constraints.pod_classes import PodClass
 from moksu.planning.model.spot_share import MAX_SPOT_SHARE, share_problem
 
 
-def spot_counts(scope: Scope, workload: str) -> DomainCounts:
+def spot_counts(scope: Scope, workload: WorkloadId) -> DomainCounts:
     counts = DomainCounts(scope, CAPACITY_TYPE)
     counts.count_running([scope.cluster.nodes_of(workload)])
     return counts

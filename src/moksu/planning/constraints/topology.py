@@ -221,14 +221,14 @@ class Topology:
         by_workload = defaultdict(list)
         for pod_class in classes:
             if pod_class.spot_share is not None:
-                by_workload[pod_class.pods[0].workload].append(pod_class)
+                by_workload[pod_class.pods[0].workload_id].append(pod_class)
         for workload, own in by_workload.items():
             counts = spot_counts(self.scope, workload)
             self._enrol(counts, own)
             running = sum(self.scope.present >> index & 1 for index in self.scope.cluster.nodes_of(workload))
             counted = running + sum(len(pod_class.pods) for pod_class in own)
             for member in own:
-                cap = spot_cap(member.spot_share or "", workload, counted, self.scope.snapshot)
+                cap = spot_cap(member.spot_share or "", member.pods[0], counted, self.scope.snapshot)
                 self.class_rules[member].required.append(
                     PlacementCondition(rules=(SpotShare(counts, member, cap),))
                 )

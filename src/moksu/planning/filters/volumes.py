@@ -10,15 +10,18 @@ from functools import cached_property
 
 from moksu.api import labels as keys
 from moksu.api.class_kinds import is_zonal_driver
+from moksu.api.meta import ObjectMeta
 from moksu.api.pod import Pod
 from moksu.api.podspec import VolumeClaimSpec
 from moksu.api.requirements import NodeSelector, NodeSelectorTerm, Requirement
 from moksu.api.storage import MIGRATED_PROVISIONERS, PersistentVolume, PersistentVolumeClaim, StorageClass
+from moksu.planning.filters.static_volumes import LOCAL_DRIVER, StaticVolumes
 from moksu.planning.model.admission import is_admitted
 from moksu.planning.model.label_index import NAME_FIELD
 from moksu.planning.snapshot import Snapshot
 
 ATTACHMENTS = "attachable-volumes-"
+LOCAL_VOLUMES = ATTACHMENTS + LOCAL_DRIVER
 UNLIMITED_ATTACHMENTS = 1 << 30
 
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
@@ -69,6 +72,8 @@ class Storage:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
+        self.static = StaticVolumes(snapshot)
+        self._shares: dict[str, dict[str, list[PersistentVolume]]] = {}
 
     def volumes_of(self, pod: Pod) -> PodVolumes:
         if not pod.spec.volumes:
@@ -95,8 +100,8 @@ class Storage:
             if volume.in_tree_driver:
                 yield "", VolumeClaimSpec(), _Needs(driver=volume.in_tree_driver)
             elif volume.ephemeral is not None:
-                name = f"{pod.name}-{volume.name}"
-                yield "", *self._read(pod, name, volume.ephemeral.volume_claim_template.spec)
+                read = self._remade if pod.node_name else self._read
+                yield "", *read(pod, f"{pod.name}-{volume.name}", volume.ephemeral.volume_claim_template.spec)
             elif volume.persistent_volume_claim is not None:
                 name = volume.persistent_volume_claim.claim_name
                 yield f"{pod.namespace}/{name}", *self._read(pod, name, self._template_of(pod, name))
@@ -113,17 +118,25 @@ class Storage:
             None,
         )
 
+    def _remade(self, pod: Pod, name: str, template: VolumeClaimSpec) -> tuple[VolumeClaimSpec, _Needs]:
+        """A generic ephemeral volume is deleted with its pod, so where it is says nothing of the next one."""
+        needs = self._unbound(PersistentVolumeClaim(spec=template), pod)
+        driver = (
+            self._read(pod, name, template)[1].driver if needs.problem or not needs.driver else needs.driver
+        )
+        return template, _Needs(driver=driver, topology=needs.topology, unbound=True)
+
     def _read(self, pod: Pod, name: str, template: VolumeClaimSpec | None) -> tuple[VolumeClaimSpec, _Needs]:
         claim = self._snapshot.volume_claims.get(f"{pod.namespace}/{name}")
         if claim is None and template is None:
             return VolumeClaimSpec(), _Needs(problem=f"its PersistentVolumeClaim {name} does not exist")
-        claim = claim or PersistentVolumeClaim(spec=template or VolumeClaimSpec())
+        claim = claim or _to_be_made(pod, name, template)
         if claim.deleting or claim.status.phase == "Lost":
             needs = _Needs(problem="is being deleted" if claim.deleting else "has lost its volume")
         elif claim.spec.volume_name:
             needs = self._bound(claim.spec.volume_name)
         else:
-            needs = self._unbound(claim, from_cluster=is_admitted(pod))
+            needs = self._unbound(claim, pod)
         if needs.problem:
             needs.problem = f"its PersistentVolumeClaim {name} {needs.problem}"
         return claim.spec, needs
@@ -134,11 +147,14 @@ class Storage:
             return _Needs(problem=f"is bound to the PersistentVolume {volume_name}, which does not exist")
         return _Needs(driver=volume.spec.driver, topology=_topology_of(volume))
 
-    def _unbound(self, claim: PersistentVolumeClaim, *, from_cluster: bool) -> _Needs:
+    def _class_of(self, claim: PersistentVolumeClaim) -> StorageClass | None:
         name = claim.spec.storage_class_name
-        storage_class = self._default_class if name is None else self._snapshot.storage_classes.get(name)
+        return self._default_class if name is None else self._snapshot.storage_classes.get(name)
+
+    def _unbound(self, claim: PersistentVolumeClaim, pod: Pod) -> _Needs:
+        name, storage_class = claim.spec.storage_class_name, self._class_of(claim)
         if storage_class is None:
-            if name != "" and not from_cluster and not self._snapshot.storage_classes:
+            if name != "" and not is_admitted(pod) and not self._snapshot.storage_classes:
                 return _Needs(unbound=True)  # manifests seldom come with their cluster's classes
             missing = f"its StorageClass {name} does not exist" if name else "it has no StorageClass"
             return _Needs(problem=f"is not bound, and {missing}")
@@ -148,7 +164,7 @@ class Storage:
                 "so the volume's zone is unknown"
             )
         if storage_class.provisioner == _NO_PROVISIONER:
-            return self._awaiting_volume(storage_class)
+            return self._awaiting_volume(claim, storage_class, pod)
         driver = MIGRATED_PROVISIONERS.get(storage_class.provisioner, storage_class.provisioner)
         topology = _allowed_topology(storage_class)
         if (node_name := claim.annotations.get(_SELECTED_NODE)) in self._snapshot.nodes:
@@ -156,23 +172,45 @@ class Storage:
             topology.append(NodeSelector(node_selector_terms=(NodeSelectorTerm(match_fields=(named,)),)))
         return _Needs(driver=driver, topology=topology, unbound=True)
 
-    def _awaiting_volume(self, storage_class: StorageClass) -> _Needs:
-        """Nothing makes such volumes, so the pod goes where one of the free ones is."""
-        free = [
-            volume for volume in self._free_volumes if volume.spec.storage_class_name == storage_class.name
-        ]
+    def _awaiting_volume(self, claim: PersistentVolumeClaim, storage_class: StorageClass, pod: Pod) -> _Needs:
+        name = storage_class.name
+        if reserved := self.static.reserved_for(claim.key):
+            return _Needs(topology=_topology_of(reserved), unbound=True)
+        if self.static.are_local(name):
+            driver = self.static.local_driver(name, claim)
+            return _Needs(driver=driver, topology=_allowed_topology(storage_class), unbound=True)
+        if name not in self._shares:
+            self._shares[name] = self.static.share_out(name, list(self._waiting_for(storage_class)))
+        free = self._shares[name].get(claim.key)
+        if free is None:
+            free = self.static.share_out(name, [(pod, claim)])[claim.key]
         if not free:
-            return _Needs(problem=f"is not bound, and no volume of the class {storage_class.name} is free")
+            return _Needs(problem=f"is not bound, and no volume of the class {name} is free")
         selectors = [volume.spec.node_affinity.required for volume in free]
         if None in selectors:
             return _Needs(unbound=True)
         terms = tuple(term for selector in selectors if selector for term in selector.node_selector_terms)
         return _Needs(topology=[NodeSelector(node_selector_terms=terms)], unbound=True)
 
-    @cached_property
-    def _free_volumes(self) -> list[PersistentVolume]:
-        taken = {claim.spec.volume_name for claim in self._snapshot.volume_claims.values()}
-        return [volume for name, volume in sorted(self._snapshot.volumes.items()) if name not in taken]
+    def _waiting_for(self, storage_class: StorageClass) -> Iterator[tuple[Pod, PersistentVolumeClaim]]:
+        """The unbound claims of the pods that have no node, oldest pod first."""
+        pods = (pod for pod in self._snapshot.unbound_pods if pod.spec.volumes and pod.active)
+        for pod in sorted(pods, key=lambda pod: (pod.created_at, len(pod.name), pod.key)):
+            for volume in pod.spec.volumes:
+                if volume.ephemeral is not None:
+                    name = f"{pod.name}-{volume.name}"
+                    template: VolumeClaimSpec | None = volume.ephemeral.volume_claim_template.spec
+                elif volume.persistent_volume_claim is not None:
+                    name = volume.persistent_volume_claim.claim_name
+                    template = self._template_of(pod, name)
+                else:
+                    continue
+                claim = self._snapshot.volume_claims.get(f"{pod.namespace}/{name}")
+                if claim is None and template is not None:
+                    claim = _to_be_made(pod, name, template)
+                waits = claim and not claim.spec.volume_name and not self.static.reserved_for(claim.key)
+                if claim and waits and self._class_of(claim) is storage_class:
+                    yield pod, claim
 
     @cached_property
     def _default_class(self) -> StorageClass | None:
@@ -185,6 +223,11 @@ class Storage:
         return min(
             defaults, key=lambda storage_class: (-storage_class.created_at, storage_class.name), default=None
         )
+
+
+def _to_be_made(pod: Pod, name: str, template: VolumeClaimSpec | None) -> PersistentVolumeClaim:
+    metadata = ObjectMeta(name=name, namespace=pod.namespace)
+    return PersistentVolumeClaim(metadata=metadata, spec=template or VolumeClaimSpec())
 
 
 def _topology_of(volume: PersistentVolume) -> list[NodeSelector]:

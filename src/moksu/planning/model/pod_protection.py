@@ -21,6 +21,8 @@ class Protection:
 
 
 def protection_of(pod: Pod, now: float, settings: Settings) -> Protection | None:
+    if pod.unreadable and pod.active and not pod.is_daemon:
+        return Protection("a field that moksu cannot read")
     annotations = pod.metadata.annotations
     if not annotations or not pod.active:
         return None

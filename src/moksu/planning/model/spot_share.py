@@ -5,6 +5,7 @@ from fractions import Fraction
 
 from moksu.api.annotations import declare
 from moksu.api.pod import Pod
+from moksu.api.workloads import Workload
 from moksu.planning.snapshot import Snapshot
 
 MAX_SPOT_SHARE = declare(
@@ -18,8 +19,8 @@ MAX_SPOT_SHARE = declare(
 _PERCENTAGE = re.compile(r"(\d{1,3}(?:\.\d{1,6})?)%", re.ASCII)
 
 
-def declared_share(pod: Pod, workload: str, snapshot: Snapshot) -> str | None:
-    owner = snapshot.deployments.get(workload) or snapshot.stateful_sets.get(workload)
+def declared_share(pod: Pod, snapshot: Snapshot) -> str | None:
+    owner = _workload_of(pod, snapshot)
     return pod.annotations.get(MAX_SPOT_SHARE, owner.annotations.get(MAX_SPOT_SHARE) if owner else None)
 
 
@@ -34,7 +35,14 @@ def share_problem(text: str) -> str:
     return f"{MAX_SPOT_SHARE} is {text[:40]!r}, not a percentage from 0% to 100%, so no replica goes on spot"
 
 
-def spot_cap(text: str, workload: str, counted: int, snapshot: Snapshot) -> int:
+def spot_cap(text: str, pod: Pod, counted: int, snapshot: Snapshot) -> int:
     """`counted` is the pods that run or are being placed; a scale-up may not have created them all yet."""
-    owner = snapshot.deployments.get(workload) or snapshot.stateful_sets.get(workload)
+    owner = _workload_of(pod, snapshot)
     return int((parse_share(text) or 0) * (owner.spec.replicas if owner else counted))
+
+
+def _workload_of(pod: Pod, snapshot: Snapshot) -> Workload | None:
+    kind, key = pod.workload_id
+    if kind == "StatefulSet":
+        return snapshot.stateful_sets.get(key)
+    return snapshot.deployments.get(key) if kind in ("Deployment", "ReplicaSet") else None

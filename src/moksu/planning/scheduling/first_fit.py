@@ -59,7 +59,8 @@ def fill_planned(schedule: Schedule, classes: Sequence[PodClass], nodes: Bits) -
         return
     variants = {
         pod_class: as_scheduler_sees_it(pod_class, schedule.topology)
-        for pod_class in classes
+        # Namesakes of two kinds can share slots, and one with a cap on spot cannot use them all.
+        for pod_class in sorted(classes, key=lambda pod_class: pod_class.spot_share is None)
         if pod_class.key in slots
     }
 
