@@ -22,7 +22,8 @@ from moksu.planning.model.bits import Bits, from_flags
 from moksu.planning.model.commitments import COMMITTED_SHARE, Commitment, commitments_of
 from moksu.planning.model.label_index import NAME_FIELD, UNNAMED, LabelIndex
 from moksu.planning.model.node_labels import canonical_key
-from moksu.planning.model.pool_rules import Asked, PoolRules, pool_rules
+from moksu.planning.model.open_labels import Combination, LabelDemands
+from moksu.planning.model.pool_rules import PoolRules, pool_rules
 from moksu.planning.snapshot import Snapshot
 
 _LAUNCH_ORDER = {capacity_type: rank for rank, capacity_type in enumerate(keys.CAPACITY_TYPES)}
@@ -47,8 +48,13 @@ class PoolOffering:
 
 
 class OfferingTable(LabelIndex):
-    def __init__(self, pools: Sequence[PoolRules], asked: Asked, commitments: Sequence[Commitment]) -> None:
-        offerings = [offering for pool in pools for offering in _offerings_of(pool, asked)]
+    def __init__(
+        self,
+        pools: Sequence[PoolRules],
+        asked: Mapping[str, Sequence[Combination]],
+        commitments: Sequence[Commitment],
+    ) -> None:
+        offerings = [offering for pool in pools for offering in _offerings_of(pool, asked[pool.name])]
         offerings += [
             _committed(offering, commitment)
             for commitment in commitments
@@ -138,11 +144,9 @@ class OfferingTable(LabelIndex):
 _TABLES = CacheKey(lambda: Memo[OfferingTable](4))
 
 
-def offering_table(snapshot: Snapshot, settings: Settings, asked: Asked) -> OfferingTable:
-    """`asked` holds the labels that pods mention, which decides how many variants a pool's offerings need."""
+def offering_table(snapshot: Snapshot, settings: Settings, demands: LabelDemands) -> OfferingTable:
     pools = [rules_of_pool(pool, snapshot) for _, pool in sorted(snapshot.pools.items())]
-    open_keys = sorted({key for pool in pools for key in pool.open_labels if key in asked})
-    relevant = {key: asked[key] for key in open_keys}
+    relevant = {pool.name: demands.combinations(pool) for pool in pools}
     commitments = commitments_of(settings.planning)
     key = (tuple(map(id, pools)), tuple(relevant.items()), commitments)
     return snapshot.caches[_TABLES].get(
@@ -160,8 +164,8 @@ def rules_of_pool(pool: NodePool, snapshot: Snapshot) -> PoolRules:
     return snapshot.caches[_POOL_RULES].get(pool.name, key, lambda: pool_rules(pool, types), keep_alive=types)
 
 
-def _offerings_of(pool: PoolRules, asked: Asked) -> Iterable[PoolOffering]:
-    for custom in pool.variants(asked):
+def _offerings_of(pool: PoolRules, asked: Sequence[Combination]) -> Iterable[PoolOffering]:
+    for custom in map(dict, asked):
         shared: dict[object, Mapping[str, str]] = {}
         for instance_type, offering in pool.allowed:
             place = (offering.zone, offering.capacity_type, *offering.labels.items())

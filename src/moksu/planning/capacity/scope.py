@@ -1,19 +1,18 @@
 """What one planning pass works on: the existing nodes that count, and the offerings that could be launched."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from moksu.api import labels as keys
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.podspec import PodSpec
 from moksu.api.settings import Settings
-from moksu.planning.capacity.cluster_nodes import cluster_nodes
+from moksu.planning.capacity.cluster_nodes import ClusterNodes, cluster_nodes
 from moksu.planning.capacity.existing_node import NodeState
 from moksu.planning.capacity.offerings import OfferingTable, offering_table
 from moksu.planning.capacity.room import room_of
 from moksu.planning.model.bits import Bits, members, union
-from moksu.planning.model.pool_rules import Asked
-from moksu.planning.model.selectors import affinity_terms, mentioned
+from moksu.planning.model.open_labels import LabelDemands
 from moksu.planning.snapshot import Snapshot
 
 Domains = dict[str | None, tuple[Bits, Bits]]
@@ -46,9 +45,8 @@ class Scope:
         stalled = sum(1 << index for index in cluster.awaited if cluster.nodes[index].is_stalled(now))
         self.reserved = cluster.replacements | stalled
         """The nodes that take only the pods that they were bought for."""
-        anti_affinity_keys = {owners.term.topology_key for owners in cluster.anti_affinity_owners}
-        asked = _asked([*specs, *(daemon.spec for daemon in cluster.daemons)], anti_affinity_keys)
-        self.table = table = offering_table(snapshot, settings, asked)
+        specs = list(specs)
+        self.table = table = offering_table(snapshot, settings, _label_demands(specs, cluster))
         self.room = room_of(table, cluster)
         self.tiers = self._tiers()
         """The offerings of the pools that launch for pods, by descending weight."""
@@ -103,16 +101,19 @@ class Scope:
         return [by_weight[weight] for weight in sorted(by_weight, reverse=True)]
 
 
-def _asked(specs: Iterable[PodSpec], topology_keys: set[str]) -> Asked:
-    asked: dict[str, set[str]] = defaultdict(set, {key: set() for key in topology_keys})
-    for spec in specs:
-        for requirement in mentioned(spec):
-            asked[requirement.key].update(requirement.values)
-        for rule in spec.topology_spread_constraints:
-            asked.setdefault(rule.topology_key, set())
-        for term in affinity_terms(spec):
-            asked.setdefault(term.topology_key, set())
-    return {key: tuple(sorted(values)) for key, values in asked.items()}
+def _label_demands(specs: Sequence[PodSpec], cluster: ClusterNodes) -> LabelDemands:
+    coming = (cluster.nodes[index] for index in members(cluster.in_state[NodeState.COMING]))
+    other_keys = {owners.term.topology_key for owners in cluster.anti_affinity_owners}
+    if any(spec.volumes for spec in specs):
+        other_keys |= cluster.storage.topology_keys
+    return LabelDemands(
+        pods=specs,
+        daemons=[daemon.spec for daemon in cluster.daemons],
+        claims=[
+            existing.claim.spec.requirements for existing in coming if existing.claim and existing.unlaunched
+        ],
+        other_keys=other_keys,
+    )
 
 
 def _options(table: OfferingTable, claim: NodeClaim) -> Bits:

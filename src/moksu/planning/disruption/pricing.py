@@ -15,6 +15,7 @@ from moksu.planning.capacity.cluster_nodes import cluster_nodes
 from moksu.planning.capacity.existing_node import ExistingNode, NodeState
 from moksu.planning.capacity.offerings import offering_table
 from moksu.planning.model.commitments import apply_commitments, commitments_of
+from moksu.planning.model.open_labels import LabelDemands
 from moksu.planning.optimiser.relaxation import add_columns, add_empty_rows, new_highs
 from moksu.planning.plan import NewNode
 from moksu.planning.snapshot import Snapshot
@@ -115,7 +116,7 @@ class NodePrices:
         self, pool_name: str, kind: str, demand: Resources, overhead: Resources
     ) -> dict[str, float]:
         """Works out what each resource costs in the cheapest set of fractional nodes that has room for the demand."""
-        pool = offering_table(self._snapshot, self._settings, {}).pools.get(pool_name)
+        pool = offering_table(self._snapshot, self._settings, LabelDemands()).pools.get(pool_name)
         offered = [pair for pair in (pool.allowed if pool else ()) if pair[1].capacity_type == kind]
         cheapest = {
             instance_type: offering.price

@@ -7,6 +7,7 @@ on one node share its attachment.
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 from moksu.api import labels as keys
 from moksu.api.class_kinds import is_zonal_driver
@@ -211,6 +212,16 @@ class Storage:
                 waits = claim and not claim.spec.volume_name and not self.static.reserved_for(claim.key)
                 if claim and waits and self._class_of(claim) is storage_class:
                     yield pod, claim
+
+    @cached_property
+    def topology_keys(self) -> set[str]:
+        """The node labels that any volume or storage class selects on."""
+        selectors = chain(
+            *map(_topology_of, self._snapshot.volumes.values()),
+            *map(_allowed_topology, self._snapshot.storage_classes.values()),
+        )
+        terms = (term for selector in selectors for term in selector.node_selector_terms)
+        return {requirement.key for term in terms for requirement in term.match_expressions}
 
     @cached_property
     def _default_class(self) -> StorageClass | None:

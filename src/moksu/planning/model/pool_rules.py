@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import islice, product
 
 from msgspec.structs import replace
 
@@ -14,12 +13,6 @@ from moksu.api.nodepool import NodePool
 from moksu.api.requirements import Requirement, satisfies
 from moksu.catalog.types import InstanceType, Offering
 from moksu.planning.model.node_labels import canonical_key
-
-Asked = Mapping[str, tuple[str, ...]]
-"""The node labels that pods' rules mention, with the values that they name."""
-
-# Each combination of open labels multiplies a pool's offerings.
-_MAX_VARIANTS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,16 +57,6 @@ class PoolRules:
             for offering in instance_type.offerings
             if is_allowed(offering.zone, offering.capacity_type, *offering.labels.items())
         ]
-
-    def variants(self, asked: Asked) -> Iterator[dict[str, str]]:
-        """The ways to fill in the open labels. One that no pod mentions takes its first value."""
-        options = [
-            self.values_of(key, asked.get(key, ()))[: None if key in asked else 1] for key in self.open_labels
-        ]
-        for values in islice(product(*options), _MAX_VARIANTS):
-            yield {
-                key: value for key, value in zip(self.open_labels, values, strict=True) if value is not None
-            }
 
     def values_of(self, key: str, named_by_pods: Sequence[str] = ()) -> list[str | None]:
         """What an open label can be; None leaves it off."""

@@ -209,6 +209,13 @@ class _Narrower:
                     "make room on that node",
                 )
             values = {value for value, own in self._table.domains(key).items() if own & offerings}
+            if key in self._pool.open_labels:
+                values = set(self._pool.values_of(key, requirement.values))
+                if any(map(requirement.admits, values)):
+                    message = (
+                        f"{source} needs {asked}, in a combination of labels that this plan does not hold"
+                    )
+                    return message, "check that its rules agree, or let other pods be placed first"
             return (
                 f"{source} needs {asked}; {_offered(values)}",
                 f"let the pool provide {asked}, or change {source}",
