@@ -57,7 +57,7 @@ TAINT = {"key": "team", "value": "a", "effect": "NoSchedule"}
             f"requirement on {keys.ARCH}",
         ),
         ([pool(limits={"cpu": "3"}), pod("p", "3")], "pool-limit", "limit of 3 cpu", "4"),
-        ([pool(), pod("p", resourceClaims=[{"name": "gpu"}])], "resource-claims", "does not support", ""),
+        ([pool(), pod("p", resourceClaims=[{"name": "gpu"}])], "resource-claims", "no DeviceClass", ""),
     ],
 )
 def test_a_refusal_names_its_rule_the_nearest_miss_and_a_fix(objects, rule, message, fix):

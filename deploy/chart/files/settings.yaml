@@ -44,6 +44,12 @@ preferencePolicy:
 minValuesPolicy:
   variable: MIN_VALUES_POLICY
   default: Strict
+ignoreDRARequests:
+  variable: IGNORE_DRA_REQUESTS
+  default: "false"
+schedulerConfig:
+  variable: SCHEDULER_CONFIG
+  default: ""
 clusterLimits:
   variable: MOKSU_CLUSTER_LIMITS
   default: ""
@@ -142,9 +148,6 @@ enableProfiling:
   default: "false"
 disableControllerWarmup:
   variable: DISABLE_CONTROLLER_WARMUP
-  default: "true"
-ignoreDRARequests:
-  variable: IGNORE_DRA_REQUESTS
   default: "true"
 memoryLimit:
   variable: MEMORY_LIMIT

@@ -22,6 +22,14 @@
 - apiGroups: [storage.k8s.io]
   resources: [storageclasses, csinodes, volumeattachments]
   verbs: [get, list, watch]
+{{- if not .Values.settings.ignoreDRARequests }}
+- apiGroups: [resource.k8s.io]
+  resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
+  verbs: [get, list, watch]
+{{- end }}
+- apiGroups: [autoscaling.k8s.io]
+  resources: [verticalpodautoscalers]
+  verbs: [get, list, watch]
 - apiGroups: [node.k8s.io]
   resources: [runtimeclasses]
   verbs: [get, list, watch]

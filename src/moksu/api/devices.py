@@ -21,6 +21,12 @@ EXACT_COUNT = "ExactCount"
 ALL = "All"
 
 
+def requested_drivers(node_claim: Object) -> frozenset[str]:
+    return frozenset(
+        filter(None, map(str.strip, node_claim.annotations.get(REQUESTED_DRIVERS, "").split(",")))
+    )
+
+
 class DeviceAttribute(Model):
     """One field is set, or none for a kind of value that moksu does not know."""
 

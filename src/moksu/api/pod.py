@@ -44,6 +44,8 @@ class Pod(Object):
     start_time: datetime | None = None
     ready_changed: datetime | None = None
     deletion_grace_seconds: int = 0
+    resize_deferred: bool = False
+    """Kubelet is waiting for room to grow the pod. The spec holds the size that is wanted."""
 
     @property
     def requests(self) -> Resources:
@@ -104,6 +106,7 @@ class _WireMeta(Model):
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
+    generation: int = 0
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
     deletion_grace_period_seconds: int = 0
@@ -141,6 +144,7 @@ def decode_pod(data: bytes | msgspec.Raw) -> Pod:
     wire = _wire_decoder.decode(data)
     meta, status = wire.metadata, wire.status
     ready = find_condition(status.conditions, "Ready")
+    resize = find_condition(status.conditions, "PodResizePending")
     scheduled = None if wire.spec.node_name else find_condition(status.conditions, "PodScheduled")
     return Pod(
         metadata=ObjectMeta(
@@ -148,6 +152,7 @@ def decode_pod(data: bytes | msgspec.Raw) -> Pod:
             namespace=intern(meta.namespace),
             uid=meta.uid,
             resource_version=meta.resource_version,
+            generation=meta.generation,
             creation_timestamp=meta.creation_timestamp,
             deletion_timestamp=meta.deletion_timestamp,
             labels=_shared_map(bytes(meta.labels)),
@@ -164,6 +169,7 @@ def decode_pod(data: bytes | msgspec.Raw) -> Pod:
         start_time=status.start_time,
         ready_changed=ready.last_transition_time if ready else None,
         deletion_grace_seconds=meta.deletion_grace_period_seconds,
+        resize_deferred=resize is not None and resize.reason == "Deferred",
     )
 
 

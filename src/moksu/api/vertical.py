@@ -1,9 +1,12 @@
-"""VerticalPodAutoscaler (`autoscaling.k8s.io/v1`), cut down to what its webhook gives a new pod."""
+"""VerticalPodAutoscaler (`autoscaling.k8s.io/v1`), cut down to what its webhook gives a new pod.
+
+Quantities are checked as they are decoded, so that a bad one costs only its own object.
+"""
 
 from moksu.api.core import ObjectReference
 from moksu.api.meta import Object
 from moksu.api.model import Model
-from moksu.api.quantity import Quantity
+from moksu.api.quantity import Quantity, parse_quantity, parse_resources
 
 OFF = "Off"
 
@@ -12,6 +15,9 @@ class CpuBoost(Model):
     type: str = "Factor"
     factor: int = 1
     quantity: Quantity = 0
+
+    def __post_init__(self) -> None:
+        parse_quantity(self.quantity)
 
 
 class StartupBoost(Model):
@@ -26,6 +32,10 @@ class ContainerPolicy(Model):
     controlled_resources: tuple[str, ...] | None = None
     controlled_values: str = "RequestsAndLimits"
     startup_boost: StartupBoost | None = None
+
+    def __post_init__(self) -> None:
+        parse_resources(self.min_allowed)
+        parse_resources(self.max_allowed)
 
 
 class ResourcePolicy(Model):
@@ -47,6 +57,9 @@ class ContainerRecommendation(Model):
     container_name: str = ""
     target: dict[str, Quantity] = {}
 
+    def __post_init__(self) -> None:
+        parse_resources(self.target)
+
 
 class Recommendation(Model):
     container_recommendations: tuple[ContainerRecommendation, ...] = ()
@@ -59,6 +72,11 @@ class VerticalPodAutoscalerStatus(Model):
 class VerticalPodAutoscaler(Object):
     spec: VerticalPodAutoscalerSpec = VerticalPodAutoscalerSpec()
     status: VerticalPodAutoscalerStatus = VerticalPodAutoscalerStatus()
+
+    @property
+    def sizes_pods(self) -> bool:
+        boosts = (policy.startup_boost for policy in self.spec.resource_policy.container_policies)
+        return self.spec.update_policy.update_mode != OFF or any((self.spec.startup_boost, *boosts))
 
     def policy_for(self, container_name: str) -> ContainerPolicy:
         policies = {policy.container_name: policy for policy in self.spec.resource_policy.container_policies}

@@ -1,5 +1,6 @@
 """The devices that a node of a type is expected to publish, until one has been seen."""
 
+from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import groupby
@@ -66,6 +67,12 @@ def entries_from_devices(devices: Iterable[NodeDevice]) -> tuple[DeviceEntry, ..
         DeviceEntry(driver=driver, count=len(list(run)), attributes=attributes, capacity=capacity)
         for (driver, attributes, capacity), run in runs
     )
+
+
+def limited_resources(devices: Iterable[NodeDevice]) -> dict[str, int]:
+    """The names under which limits count the devices. They are capacity, and never allocatable."""
+    names = (NVIDIA_GPU if found.driver == NVIDIA_DRIVER else f"{found.driver}/devices" for found in devices)
+    return dict(Counter(names))
 
 
 def expected_devices(instance_type: InstanceType) -> tuple[NodeDevice, ...]:

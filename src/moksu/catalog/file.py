@@ -18,11 +18,10 @@ from moksu.api.podspec import Named
 from moksu.api.quantity import PODS, Quantity, Resources, format_resources, parse_amount
 from moksu.api.text import decode_text, read_text, too_large
 from moksu.catalog.devices import (
-    NVIDIA_DRIVER,
-    NVIDIA_GPU,
     DeviceEntry,
     devices_from_entries,
     entries_from_devices,
+    limited_resources,
 )
 from moksu.catalog.types import Catalog, InstanceType, Offering
 
@@ -120,14 +119,12 @@ def type_from_entry(
     )
     allocatable.setdefault(PODS, capacity.get(PODS, _KUBELET_DEFAULT_PODS))
     devices = devices_from_entries(entry.devices)
-    if gpus := sum(device.driver == NVIDIA_DRIVER for device in devices):
-        capacity.setdefault(NVIDIA_GPU, allocatable.get(NVIDIA_GPU, gpus))  # so that limits count them
     implied = (keys.ZONE, keys.CAPACITY_TYPE)
     labels = {key: value for key, value in entry.labels.items() if key not in implied}
     return InstanceType(
         name=entry.name,
         labels=labels | {keys.INSTANCE_TYPE: entry.name, keys.REGION: region},
-        capacity=allocatable | capacity,
+        capacity=limited_resources(devices) | allocatable | capacity,
         allocatable=allocatable,
         offerings=_offerings(entry, zones if entry.zones is None else entry.zones, zone_ids),
         volume_limits=entry.volume_limits,

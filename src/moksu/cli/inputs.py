@@ -194,6 +194,10 @@ async def _read_kind(
                 objects.append(obj)
                 if resource not in _TYPED_ONLY and not _is_replica(obj):
                     written[Document(kind | msgspec.json.decode(item), _CLUSTER)] = obj
+    except Forbidden:
+        if resource not in resources.DISPENSABLE:
+            raise
+        warn(f"{resource.plural} are left out, since this user may not list them")
     except NotFound:
         if resource is resources.NODE_POOLS:
             warn(f"the cluster does not serve NodePools of {resource.api_version}: `moksu crds` prints them")

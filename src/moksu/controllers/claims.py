@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from prometheus_client import Counter
 
 from moksu.api import labels
+from moksu.api.devices import REQUESTED_DRIVERS
 from moksu.api.errors import MoksuError
 from moksu.api.hashing import POOL_HASH_VERSION, pool_hash
 from moksu.api.model import Json, to_json
@@ -83,6 +84,8 @@ def _manifest(pool: NodePool, node: NewNode, annotations: Mapping[str, str]) -> 
         labels.MIN_VALUES_RELAXED: str(node.min_values_relaxed).lower(),
         PLANNED_PODS: encode_planned(count_classes(node.pods)),
     }
+    if node.drivers:
+        own_annotations[REQUESTED_DRIVERS] = ",".join(sorted(node.drivers))
     return {
         "metadata": {
             "labels": {**(template.metadata.labels or {}), **node.labels, **own_labels},

@@ -54,7 +54,7 @@ def snapshot_of(
     caches: Caches | None = None,
 ) -> Snapshot:
     """Cheap: only the kinds and nodes that changed since the last one are copied."""
-    stores: dict[str, Any] = {name: cache.store(resource).frozen() for resource, name in FIELDS.items()}
+    stores: dict[str, Any] = {name: cache.frozen(resource) for resource, name in FIELDS.items()}
     stores["node_classes"] = cache.node_classes.frozen()
     return Snapshot(
         instance_types=instance_types,

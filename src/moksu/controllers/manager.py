@@ -17,6 +17,7 @@ from moksu.catalog.types import Catalog
 from moksu.controllers import (
     auto,
     binding,
+    devices,
     disruption,
     garbage,
     lifecycle,
@@ -50,10 +51,11 @@ def watched_resources(
     settings: Settings, *node_classes: resources.Resource[Any]
 ) -> list[resources.Resource[Any]]:
     """With these kinds of node class, or else the default one."""
-    gated = {
+    gated: dict[resources.Resource[Any], bool] = {
         resources.NODE_OVERLAYS: settings.gates.node_overlay,
         resources.CAPACITY_BUFFERS: settings.gates.capacity_buffer,
         resources.POD_TEMPLATES: settings.gates.capacity_buffer,
+        **dict.fromkeys(resources.DEVICE_KINDS, not settings.planning.ignore_dra_requests),
     }
     wanted = (
         resources.PODS,
@@ -72,6 +74,7 @@ def controllers(settings: Settings) -> list[Controller]:
     acting: list[Controller] = [
         pools.run,
         overlays.run,
+        devices.run,
         lifecycle.run,
         binding.run,
         termination.run,

@@ -64,6 +64,8 @@ _LONGEST_LAUNCH_PAUSE = 10.0
 _REPLAN_ON_ANY_CHANGE: tuple[resources.Resource[Any], ...] = (
     resources.NODE_OVERLAYS,
     resources.CAPACITY_BUFFERS,
+    resources.DEVICE_CLASSES,
+    resources.RESOURCE_CLAIM_TEMPLATES,
     resources.POD_TEMPLATES,
 )
 

@@ -46,6 +46,9 @@ class Cache:
         self.pods_by_node = Index(self.pods, lambda pod: None if pod.terminal else pod.node_name)
         self.nodes_by_provider_id = Index(self.nodes, lambda node: node.provider_id or None)
         self.claims_by_provider_id = Index(self.claims, lambda claim: claim.provider_id or None)
+        self.slices_by_node = Index(
+            self.store(resources.RESOURCE_SLICES), lambda own: own.spec.node_name or None
+        )
         self.claims_by_pool = Index(self.claims, lambda claim: claim.pool_name)
 
     def store(self, resource: Resource[T]) -> Store[T]:
@@ -58,6 +61,20 @@ class Cache:
 
     def claim_of(self, node: Node) -> NodeClaim | None:
         return self.claims_by_provider_id.first(node.provider_id)
+
+    @property
+    def reads_devices(self) -> bool:
+        """With any kind of `resource.k8s.io` unread, the others would mislead."""
+        reflectors = map(self._reflectors.get, resources.DEVICE_KINDS)
+        return all(reflector and not reflector.absent for reflector in reflectors)
+
+    def frozen(self, resource: Resource[T]) -> dict[str, T]:
+        """What decisions may rely on."""
+        return (
+            {}
+            if resource in resources.DEVICE_KINDS and not self.reads_devices
+            else self.store(resource).frozen()
+        )
 
     @property
     def synced(self) -> bool:

@@ -10,9 +10,9 @@ from typing import Generic, TypeVar
 import msgspec
 
 from moksu.api.meta import Object
-from moksu.api.resources import Resource
+from moksu.api.resources import DISPENSABLE, Resource
 from moksu.kube.client import Client, WatchEvent, decode_metadata, decode_or_skip
-from moksu.kube.errors import ApiError, Expired, KubeError, NotFound
+from moksu.kube.errors import ApiError, Expired, Forbidden, KubeError, NotFound
 from moksu.kube.store import Store, version_of
 
 T = TypeVar("T", bound=Object)
@@ -43,6 +43,8 @@ class Reflector(Generic[T]):
         self.synced = asyncio.Event()
         self.error: KubeError | None = None
         """Why the store may be behind; None while the watch is healthy."""
+        self.absent = False
+        """The kind is optional, and the cluster does not serve it or forbids it."""
         self._client = client
         self._resource = resource
         self._namespace = namespace
@@ -60,8 +62,8 @@ class Reflector(Generic[T]):
                 await self._watch()
                 delay = _FIRST_RETRY
             except KubeError as error:
-                if self._optional and isinstance(error, NotFound):
-                    listed = False
+                if self._does_without(error):
+                    listed, self.absent = False, True
                     self.store.relisted({}, self.store.version)
                     self.synced.set()
                     await asyncio.sleep(_MISSING_KIND_RETRY)
@@ -71,6 +73,13 @@ class Reflector(Generic[T]):
                 self._report(error)
             asked = self.error.retry_after if isinstance(self.error, ApiError) else 0
             await asyncio.sleep(self._jittered(max(delay, min(asked, _LONGEST_RETRY_AFTER))))
+
+    def _does_without(self, error: KubeError) -> bool:
+        if self._resource not in DISPENSABLE:
+            return self._optional and isinstance(error, NotFound)
+        if isinstance(error, Forbidden) and not self.absent:
+            log.warning("doing without a kind that moksu may not read", extra={"kind": self._resource.kind})
+        return isinstance(error, NotFound | Forbidden)
 
     def _jittered(self, delay: float) -> float:
         """Up to half as long again, so that watches which broke together do not return together.
@@ -93,6 +102,7 @@ class Reflector(Generic[T]):
                     # Keeping the known object stops a relist from doubling memory.
                     objects[key] = known if known and version_of(known) == version_of(obj) else obj
         self.store.relisted(objects, version)
+        self.absent = False
         self.error = None
         self.synced.set()
 

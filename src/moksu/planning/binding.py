@@ -53,7 +53,7 @@ def plan_bindings(snapshot: Snapshot, now: float, settings: Settings) -> Binding
     if not waited:
         return Bindings()
     ready = union(1 << index for index in waited)
-    groups = group_replicas(_candidates(snapshot, cluster, waited), snapshot)
+    groups = group_replicas(_candidates(snapshot, cluster, waited), snapshot, settings)
     # A sibling that is about to join counts already: its zone could appear between two bindings.
     present = from_flags(existing.node for existing in cluster.nodes)
     if max(waited.values()) < PATIENCE_SECONDS:
@@ -104,6 +104,7 @@ def _candidates(snapshot: Snapshot, cluster: ClusterNodes, ready: Iterable[int])
         for pod in (snapshot.unbound_pods if awaited else ())
         if pod.active
         and pod.spec.scheduler_name == DEFAULT_SCHEDULER
+        and not pod.spec.resource_claims
         and not (pod.spec.scheduling_gates or pod.nominated_node_name)
         and (key := class_key(pod)) in awaited
         and (pod.unschedulable or awaited[key])

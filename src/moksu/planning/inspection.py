@@ -11,6 +11,7 @@ from moksu.planning.capacity.cluster_nodes import MAX_AMOUNT
 from moksu.planning.capacity.limits import CountedNode, counted_nodes_of, limits_of
 from moksu.planning.capacity.offerings import rules_of_pool
 from moksu.planning.capacity.scope import Scope
+from moksu.planning.constraints.device_claims import CLAIMS_RULE
 from moksu.planning.constraints.pod_classes import PodClass
 from moksu.planning.filters.host_ports import clash
 from moksu.planning.filters.node_affinity import selected
@@ -18,6 +19,7 @@ from moksu.planning.filters.taints import tolerated
 from moksu.planning.model.bits import Bits, from_array, from_flags, indexes, members
 from moksu.planning.model.commitments import Commitment
 from moksu.planning.model.limits import CLUSTER_LIMIT
+from moksu.planning.model.resource_claims import NO_CLASSES
 from moksu.planning.plan import Refusal
 from moksu.planning.planner import prepare
 from moksu.planning.scheduling.refusals import pool_steps, refusals_of
@@ -47,7 +49,7 @@ class PodFit:
     pools: tuple[str, ...]
     """The pools whose labels and taints admit the pod, whatever its size."""
     refusals: tuple[Refusal, ...]
-    """Why no pool can launch a node for it. They are empty if one can, or if only a volume is missing."""
+    """Why no pool can launch a node for it. They are empty if one can, or if only a volume or class is missing."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,10 @@ def fits_alone(snapshot: Snapshot, pods: Iterable[Pod], now: float, settings: Se
     for pod_class in classes:
         offerings = pod_class.suiting(scope.table)
         pools = tuple(name for name in sorted(snapshot.pools) if offerings & scope.table.of_pool(name))
-        refused = not pod_class.offerings and not (pod_class.problem and pod_class.problem[0] == "volumes")
+        lacks_object = pod_class.problem and (
+            pod_class.problem[0] == "volumes" or NO_CLASSES in pod_class.problem[1]
+        )
+        refused = not pod_class.offerings and not lacks_object
         yield PodFit(
             pod_class.pods[0], pools, refusals_of(Schedule(scope, [pod_class]), pod_class) if refused else ()
         )
@@ -120,9 +125,11 @@ def _node_filters(scope: Scope, pod_class: PodClass) -> Iterator[tuple[str, str,
     # A claim that has not launched has neither labels nor a size to judge it by.
     yield "unlaunched", "still launching, for other pods", ~scope.undecided
     yield "node-selector", "its nodeSelector or node affinity does not match", selected(cluster, spec)
+    if pod_class.devices:
+        yield CLAIMS_RULE, "the devices that it claims are not free there", pod_class.devices.suiting(cluster)
     yield "volumes", "its volume cannot attach there", pod_class.suiting(cluster)
     for resource, amount in pod_class.requests.items():
-        enough = from_array(cluster.free(resource) >= min(amount, MAX_AMOUNT + 1)) if cluster.size else 0
+        enough = from_array(scope.free(resource) >= min(amount, MAX_AMOUNT + 1)) if cluster.size else 0
         yield "resources", f"too little {resource} is free", enough
     if pod_class.ports:
         free = from_flags(not clash(pod_class.ports, cluster.ports(index)) for index in range(cluster.size))

@@ -24,6 +24,8 @@ class NewNode:
     """The NodeClaim's requests: the pods, plus the least that DaemonSets take on any of the choices."""
     daemon_requests: Resources = field(default_factory=dict)
     """What DaemonSets take on the planned choice."""
+    drivers: frozenset[str] = frozenset()
+    """The drivers whose devices the pods claim."""
     min_values_relaxed: bool = False
     committed: bool = False
     """A Reserved Instance or a Savings Plan pays for it already."""

@@ -86,7 +86,7 @@ def prepare(
 ) -> tuple[Scope, list[PodClass]]:
     cluster = cluster_nodes(snapshot)
     present = cluster.all & ~cluster.in_state[NodeState.LEAVING] & ~gone
-    groups = group_replicas(pods, snapshot)
+    groups = group_replicas(pods, snapshot, settings)
     scope = Scope(snapshot, now, settings, (group.spec for group in groups), present=present, closed=closed)
     return scope, classify(groups, scope)
 

@@ -14,11 +14,13 @@ from moksu.api import labels, resources
 from moksu.api.capacity import CapacityBuffer
 from moksu.api.class_kinds import kind_of
 from moksu.api.core import LimitRange, Namespace, Node, PriorityClass, RuntimeClass, Service
+from moksu.api.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from moksu.api.meta import Object
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.nodepool import NodePool
 from moksu.api.pod import Pod
 from moksu.api.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
+from moksu.api.vertical import VerticalPodAutoscaler
 from moksu.api.workloads import (
     DaemonSet,
     Deployment,
@@ -51,6 +53,11 @@ FIELDS: dict[resources.Resource[Any], str] = {
     resources.VOLUMES: "volumes",
     resources.STORAGE_CLASSES: "storage_classes",
     resources.CSI_NODES: "csi_nodes",
+    resources.DEVICE_CLASSES: "device_classes",
+    resources.RESOURCE_SLICES: "resource_slices",
+    resources.RESOURCE_CLAIMS: "resource_claims",
+    resources.RESOURCE_CLAIM_TEMPLATES: "resource_claim_templates",
+    resources.VERTICAL_AUTOSCALERS: "vertical_autoscalers",
 }
 
 
@@ -85,6 +92,11 @@ class Snapshot:
     volumes: Mapping[str, PersistentVolume] = field(default_factory=dict)
     storage_classes: Mapping[str, StorageClass] = field(default_factory=dict)
     csi_nodes: Mapping[str, CSINode] = field(default_factory=dict)
+    device_classes: Mapping[str, DeviceClass] = field(default_factory=dict)
+    resource_slices: Mapping[str, ResourceSlice] = field(default_factory=dict)
+    resource_claims: Mapping[str, ResourceClaim] = field(default_factory=dict)
+    resource_claim_templates: Mapping[str, ResourceClaimTemplate] = field(default_factory=dict)
+    vertical_autoscalers: Mapping[str, VerticalPodAutoscaler] = field(default_factory=dict)
 
     @classmethod
     def of(

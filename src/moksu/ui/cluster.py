@@ -133,7 +133,7 @@ class WatchedCluster:
         """The same object for as long as nothing changes."""
         await self._reprice()
         if self._snapshot is None:
-            stores: dict[str, Any] = {name: self._cache.store(kind).frozen() for kind, name in FIELDS.items()}
+            stores: dict[str, Any] = {name: self._cache.frozen(kind) for kind, name in FIELDS.items()}
             stores["node_classes"] = self._classes.frozen()
             self._snapshot = Snapshot(
                 instance_types=self.prices.offer.instance_types,

@@ -108,9 +108,6 @@ class InertSettings:
     disable_controller_warmup: bool = setting(
         "true", boolean, "No effect: a standby never watches the cluster.", karpenter=True
     )
-    ignore_dra_requests: bool = setting(
-        "true", boolean, "No effect: pods with resource claims are reported as unsupported.", karpenter=True
-    )
     memory_limit: int = setting("-1", integer(-1), "No effect: it tunes Go's runtime.", karpenter=True)
     cpu_requests: int = setting("1000", integer(-1), "No effect: the planner uses one core.", karpenter=True)
     log_error_output_paths: str = setting(

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from moksu.api.errors import InputError
+from moksu.api.podspec import TopologySpreadConstraint
 from moksu.api.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, NODES, PODS, parse_amount
 from moksu.api.settings.fields import boolean, integer, number, one_of, setting
+from moksu.api.settings.scheduler_config import parse_scheduler_config
 
 ANY_GPU = "gpu"
 ANY_FAMILY = "compute"
@@ -87,6 +89,18 @@ class PlanningSettings:
         "Strict",
         one_of("Strict", "BestEffort"),
         "When a pool's `minValues` cannot be met, `Strict` refuses the pod and `BestEffort` launches anyway.",
+        karpenter=True,
+    )
+    ignore_dra_requests: bool = setting(
+        "false",
+        boolean,
+        "Launch nothing for pods that have resource claims, and leave their nodes be.",
+        karpenter=True,
+    )
+    scheduler_config: tuple[TopologySpreadConstraint, ...] = setting(
+        "",
+        parse_scheduler_config,
+        "kube-scheduler's default spread constraints, as YAML or JSON under `podTopologySpread.defaultConstraints`.",
         karpenter=True,
     )
     cluster_limits: tuple[tuple[str, int], ...] = setting(

@@ -5,8 +5,9 @@ since the process may die after any write.
 """
 
 from moksu.api import labels
+from moksu.api.devices import ResourceSlice
 from moksu.api.nodeclaim import CONSISTENT_STATE_FOUND, INITIALIZED, READY_DEPENDS_ON, REGISTERED, NodeClaim
-from moksu.api.resources import NODES
+from moksu.api.resources import NODES, RESOURCE_SLICES
 from moksu.controllers.claims import delete_claim
 from moksu.controllers.context import Context
 from moksu.controllers.lifecycle.finalization import finalize
@@ -36,7 +37,13 @@ class Lifecycle:
         cache = self._context.cache
         cache.claims.subscribe(self._claim_changed)
         self._queue.follow(cache.nodes, lambda node: [claim.name] if (claim := cache.claim_of(node)) else [])
+        self._queue.follow(cache.store(RESOURCE_SLICES), self._claims_publishing)
         await self._queue.run()
+
+    def _claims_publishing(self, resource_slice: ResourceSlice) -> list[str]:
+        cache = self._context.cache
+        node = cache.nodes.get(resource_slice.spec.node_name)
+        return [claim.name] if node and (claim := cache.claim_of(node)) else []
 
     def _claim_changed(self, old: NodeClaim | None, new: NodeClaim | None) -> None:
         """Recording a failed launch changes the claim too, and must not cut short the back-off."""

@@ -9,6 +9,7 @@ from moksu.api.model import Json
 from moksu.api.nodeclaim import CONSISTENT_STATE_FOUND, INITIALIZED, NodeClaim
 from moksu.api.quantity import format_amount
 from moksu.controllers.context import Context
+from moksu.controllers.devices import unpublished_drivers
 from moksu.controllers.holds import start_hold
 from moksu.kube.conditions import false, true, unknown
 from moksu.kube.patches import combine, set_labels
@@ -25,6 +26,12 @@ async def initialize(context: Context, claim: NodeClaim, node: Node) -> Conditio
         return true(INITIALIZED)
     if waiting := _waiting_for(claim, node):
         return unknown(INITIALIZED, *waiting)
+    if drivers := unpublished_drivers(context, claim, node):
+        return unknown(
+            INITIALIZED,
+            "DRADriverPoolsNotPublished",
+            f"{', '.join(drivers)} has not published its devices yet",
+        )
     await context.client.update(node, lambda current: _mark_initialized(context, current))
     log.info("initialised a node", extra={"claim": claim.name, "node": node.name})
     return true(INITIALIZED)

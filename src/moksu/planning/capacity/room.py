@@ -1,6 +1,7 @@
 """The room that each offering has for pods: its allocatable, less the DaemonSet pods that would run on it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 
 import msgspec
 import numpy as np
@@ -57,6 +58,13 @@ class Room:
                 ]
             self._allocatable[resource] = np.array(amounts, dtype=np.int64)
         return self._allocatable[resource]
+
+    def with_resource(self, resource: str, amounts: NDArray[np.int64]) -> "Room":
+        """A copy, since passes share this one."""
+        extended = copy(self)
+        extended._levels = {**self._levels, resource: Levels(amounts)}
+        extended._allocatable = {**self._allocatable, resource: amounts}
+        return extended
 
     def holding(self, requests: Mapping[str, int]) -> Bits:
         offerings = self.table.all

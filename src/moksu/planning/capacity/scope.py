@@ -3,6 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from moksu.api import labels as keys
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.podspec import PodSpec
@@ -62,9 +65,18 @@ class Scope:
             and (offerings := _options(table, existing.claim))
         }
         """For each claim that has not launched, the offerings that it may become."""
+        self._free: dict[str, NDArray[np.int64]] = {}
         self._domains: dict[str, Domains] = {}
         self._within: dict[Bits, Bits] = {}
         self.undecided = sum(1 << index for index in self.options)
+
+    def add_resource(self, name: str, by_offering: NDArray[np.int64], by_node: NDArray[np.int64]) -> None:
+        """Adds a resource that only this pass knows, with how much of it each offering and node has free."""
+        self.room = self.room.with_resource(name, by_offering)
+        self._free[name] = by_node
+
+    def free(self, resource: str) -> NDArray[np.int64]:
+        return self._free[resource] if resource in self._free else self.cluster.free(resource)
 
     def nodes_like(self, offerings: Bits, nodes: Bits) -> Bits:
         """Corrects `nodes`, found by label, for claims whose labels are still open: all their options must do."""

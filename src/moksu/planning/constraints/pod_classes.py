@@ -7,19 +7,23 @@ from dataclasses import dataclass, field, replace
 from moksu.api.pod import Pod
 from moksu.api.podspec import PodSpec
 from moksu.api.quantity import Resources, total
+from moksu.api.settings import Settings
 from moksu.planning.capacity.min_values import attainable, stated_minimums
 from moksu.planning.capacity.scope import Scope
+from moksu.planning.constraints.device_claims import ClassDevices, with_devices
 from moksu.planning.filters.node_affinity import matching_selector, selected
 from moksu.planning.filters.taints import tolerated
 from moksu.planning.filters.volumes import PodVolumes
-from moksu.planning.model.admission import admitted_spec, is_admitted
+from moksu.planning.model.admission import is_admitted
 from moksu.planning.model.bits import Bits, members
 from moksu.planning.model.buffers import is_virtual
 from moksu.planning.model.host_ports import HostPort, host_ports
 from moksu.planning.model.label_index import LabelIndex
 from moksu.planning.model.planned_pods import class_key
+from moksu.planning.model.planned_specs import planned_spec
 from moksu.planning.model.selectors import affinity_terms
 from moksu.planning.model.spot_share import declared_share
+from moksu.planning.model.successors import successor_key
 from moksu.planning.snapshot import Snapshot
 
 
@@ -28,7 +32,7 @@ class Replicas:
     """Pods that share their spec, labels, annotations and owner."""
 
     spec: PodSpec
-    """The spec as the API server admits it."""
+    """The spec by which the pods are placed."""
     pods: list[Pod]
 
 
@@ -46,6 +50,7 @@ class PodClass:
     """What one pod requests, with the attachments that it cannot share."""
     spot_share: str | None
     virtual: bool
+    devices: ClassDevices | None = None
     offerings: Bits = 0
     """The offerings that one pod could be launched on, other pods aside."""
     nodes: Bits = 0
@@ -72,10 +77,10 @@ class PodClass:
         result = selected(labelled, self.spec) & tolerated(labelled, self.spec.tolerations)
         for selector in self.volumes.topology:
             result &= matching_selector(labelled, selector)
-        return result
+        return result & self.devices.suiting(labelled) if self.devices else result
 
 
-def group_replicas(pods: Iterable[Pod], snapshot: Snapshot) -> list[Replicas]:
+def group_replicas(pods: Iterable[Pod], snapshot: Snapshot, settings: Settings) -> list[Replicas]:
     """A quick first sort, by the identity of what replicas share."""
     groups: dict[tuple[object, ...], list[Pod]] = defaultdict(list)
     for pod in pods:
@@ -83,8 +88,10 @@ def group_replicas(pods: Iterable[Pod], snapshot: Snapshot) -> list[Replicas]:
         # A bare pod is a workload of its own, and an ephemeral volume is named after its pod.
         alone = not meta.owner_references or any(volume.ephemeral for volume in pod.spec.volumes)
         shared = (id(pod.spec), id(meta.labels), id(meta.annotations), id(meta.owner_references))
-        groups[meta.namespace, meta.name if alone else "", is_admitted(pod), shared].append(pod)
-    return [Replicas(admitted_spec(same[0], snapshot), same) for same in groups.values()]
+        groups[
+            meta.namespace, meta.name if alone else "", is_admitted(pod), successor_key(pod), shared
+        ].append(pod)
+    return [Replicas(planned_spec(same[0], snapshot, settings), same) for same in groups.values()]
 
 
 def classify(groups: Sequence[Replicas], scope: Scope) -> list[PodClass]:
@@ -108,7 +115,7 @@ def classify(groups: Sequence[Replicas], scope: Scope) -> list[PodClass]:
         for member in merged.values():
             member.pods.sort(key=_seniority)
         classes += sorted(merged.values(), key=lambda pod_class: _seniority(pod_class.pods[0]))
-    classes = _with_exclusive_claims(classes, scope)
+    classes = with_devices(_with_exclusive_claims(classes, scope), scope)
     strict = [minimum for minimum in stated_minimums(scope) if minimum.strict]
     for pod_class in classes:
         _find_places(pod_class, scope)
@@ -140,9 +147,7 @@ def _class_of(group: Replicas, scope: Scope) -> PodClass:
         spot_share=declared_share(pod, scope.snapshot),
         virtual=is_virtual(pod),
     )
-    if spec.resource_claims:
-        found.problem = ("resource-claims", "uses dynamic resource claims, which moksu does not support")
-    elif volumes.problem:
+    if volumes.problem:
         found.problem = ("volumes", volumes.problem)
     return found
 
@@ -199,6 +204,8 @@ def _find_places(pod_class: PodClass, scope: Scope) -> None:
     if scope.usable:
         pod_class.nodes = scope.usable & scope.nodes_like(offerings, pod_class.suiting(scope.cluster))
         pod_class.nodes &= ~scope.cluster.without_local_volumes(pod_class.volumes, scope.now)
+    if pod_class.devices:
+        pod_class.nodes &= pod_class.devices.nodes
     pod_class.offerings = offerings & scope.launchable & scope.room.holding(needs_alone(pod_class))
 
 

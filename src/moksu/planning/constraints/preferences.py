@@ -52,11 +52,12 @@ def variants_of(pod_class: PodClass, topology: Topology) -> Iterator[ClassVarian
         _preferred_nodes(pod_class, topology),
         list(class_rules.preferred_spreads),
         [soft_taints] if soft_taints else [],
+        _preferred_devices(pod_class, topology),
     ]
-    affinity, anti_affinity, nodes, spreads, taints = groups
+    affinity, anti_affinity, nodes, spreads, taints, devices = groups
     while True:
         # Preferred node terms are alternatives, so only the heaviest applies.
-        preferred = [*affinity, *anti_affinity, *nodes[:1], *spreads, *taints]
+        preferred = [*affinity, *anti_affinity, *nodes[:1], *spreads, *taints, *devices[:1]]
         variant = _variant(pod_class, topology, class_rules.spreads, preferred)
         if topology.scope.undecided:
             for counts in (*class_rules.counted_in, *(rule.counts for rule in variant.domain_rules)):
@@ -106,6 +107,17 @@ def _preferred_nodes(pod_class: PodClass, topology: Topology) -> list[PlacementC
             )
         )
     return conditions
+
+
+def _preferred_devices(pod_class: PodClass, topology: Topology) -> list[PlacementCondition]:
+    """A claim's first alternative is bought where it can be, though a later one is cheaper."""
+    scope = topology.scope
+    if pod_class.devices is None or scope.settings.planning.preference_policy != "Respect":
+        return []
+    return [
+        PlacementCondition(offerings, scope.nodes_like(offerings, nodes))
+        for offerings, nodes in pod_class.devices.preferred
+    ]
 
 
 def _soft_taints(pod_class: PodClass, topology: Topology) -> PlacementCondition | None:

@@ -8,6 +8,7 @@ from functools import cached_property
 from moksu.api.labels import ZONE
 from moksu.api.podspec import PodAffinityTerm, TopologySpreadConstraint
 from moksu.planning.capacity.scope import Scope
+from moksu.planning.constraints.device_rules import device_rules
 from moksu.planning.constraints.domain_counts import DomainCounts, TopologyRule
 from moksu.planning.constraints.pod_affinity import PodAffinity, PodAntiAffinity
 from moksu.planning.constraints.pod_classes import PodClass
@@ -70,6 +71,8 @@ class Topology:
         self._add_inverse(classes)
         self._add_spot_shares(classes)
         self._add_shared_volumes(classes)
+        for pod_class, rule in device_rules(scope, classes, self._enrol):
+            self.class_rules[pod_class].required.append(PlacementCondition(rules=(rule,)))
 
     def spreads_as_they_are(self, pod_class: PodClass) -> list[Spread]:
         """The class's hard spreads as kube-scheduler sees them, with no domain that lacks a node."""

@@ -14,6 +14,7 @@ from moksu.planning.model.planned_pods import is_held, replaced_claims
 from moksu.planning.model.pod_protection import node_protection, protection_of
 from moksu.planning.model.policy import SURGE
 from moksu.planning.model.records import MOVE, move_of
+from moksu.planning.model.resource_claims import shared_claim_of
 from moksu.planning.model.surge import SurgeVerdict, is_asked_for, surge_verdict
 from moksu.planning.snapshot import Snapshot
 
@@ -61,11 +62,11 @@ def pod_blocker(
         if by_pdb is None:
             may_surge = surging or SURGE in pod.metadata.annotations
             verdict = surge_verdict(pod, snapshot, now, settings) if may_surge else None
-            by_pdb = _pdb_blocker(pod, pdbs, verdict) or _surge_blocker(pod, verdict)
+            by_pdb = _pdb_blocker(pod, pdbs, verdict, snapshot) or _surge_blocker(pod, verdict)
     return by_pdb
 
 
-def _pdb_blocker(pod: Pod, pdbs: Pdbs, verdict: SurgeVerdict | None) -> Stay | None:
+def _pdb_blocker(pod: Pod, pdbs: Pdbs, verdict: SurgeVerdict | None, snapshot: Snapshot) -> Stay | None:
     guarding = pdbs.guarding(pod)
     if not guarding:
         return None
@@ -74,6 +75,12 @@ def _pdb_blocker(pod: Pod, pdbs: Pdbs, verdict: SurgeVerdict | None) -> Stay | N
     if len(guarding) > 1:
         names = ", ".join(sorted(pdb.name for pdb in guarding))
         return Stay(Cause.PDB, f"pod {pod.key} cannot be evicted, as several PDBs cover it: {names}", blocker)
+    if shared := shared_claim_of(pod, snapshot):
+        message = (
+            f"the pods that share the ResourceClaim {shared.key} can only move all at once, "
+            f"and PodDisruptionBudget {pdb.key} covers {pod.key}"
+        )
+        return Stay(Cause.PDB, message, blocker)
     status = pdbs.status(pdb)
     if status.disruptions_allowed > 0:
         return None

@@ -154,6 +154,9 @@ def _refusal(pod: Pod, deployment: Deployment, snapshot: Snapshot) -> str:
             claim = snapshot.volume_claims.get(f"{pod.namespace}/{source.claim_name}")
             if claim is None or _SHARED_ACCESS.isdisjoint(claim.spec.access_modes):
                 return f"its PersistentVolumeClaim {source.claim_name} has a single writer"
+    for entry in pod.spec.resource_claims:
+        if entry.resource_claim_name:
+            return f"its ResourceClaim {entry.resource_claim_name} ties a second copy to the same node"
     for _, service in sorted(snapshot.services.items()):
         if service.namespace == pod.namespace and _selects_on_hash(service.spec.selector, pod):
             return f"Service {service.name} selects on {POD_TEMPLATE_HASH}, so it would drop the pod"

@@ -77,6 +77,9 @@ class ClaimBuilder:
             pods=pods,
             requests=requests,
             daemon_requests=listing.for_daemons,
+            drivers=frozenset().union(
+                *(own.drivers for variant in new_node.pods if (own := variant.pod_class.devices))
+            ),
             min_values_relaxed=listing.relaxed,
             committed=offering.commitment is not None,
         )

@@ -7,7 +7,7 @@ from moksu.planning.model.bits import indexes, union
 from moksu.planning.optimiser import optimise
 from moksu.planning.scheduling.first_fit import FitStrategy, place_rest
 from moksu.planning.scheduling.repacking import Repacking
-from moksu.planning.scheduling.schedule import Schedule
+from moksu.planning.scheduling.schedule import PlannedNode, Schedule
 from moksu.planning.scheduling.search import is_worth_searching, search
 from moksu.planning.scheduling.settling import settle_spreads
 
@@ -28,8 +28,10 @@ def improvements(
     schedule: Schedule, simple: Callable[[], Schedule], *, pending: bool, ceiling: float
 ) -> list[Improvement]:
     """Returns the improvements, best first. `schedule` is used up, and `simple` makes another like it."""
-    any_order = pending and not schedule.scope.settings.planning.bind_pods
-    searchable = not any_order and is_worth_searching(schedule)
+    claiming = _with_claims(schedule) if pending else set()
+    all_claiming = bool(claiming) and len(claiming) == len(schedule.new_nodes)
+    any_order = pending and (all_claiming or not schedule.scope.settings.planning.bind_pods)
+    searchable = not any_order and not claiming and is_worth_searching(schedule)
     to_beat = (schedule.shortfall(), schedule.cost)
     found = []
     repacked = _repack(schedule, ceiling, any_order=any_order)
@@ -37,6 +39,9 @@ def improvements(
         if not repacked or repacked.fault or not _top_up(schedule, FitStrategy(pending)):
             break
         repacked = _repack(schedule, ceiling, any_order=False)
+    if repacked and not repacked.fault and claiming and not any_order:
+        roomier = _repack(schedule, ceiling, any_order=True, only=_with_claims(schedule))
+        repacked = roomier and Improvement(schedule, repacked.lower_bound, roomier.fault)
     if repacked:
         found.append(repacked)
         to_beat = to_beat if repacked.fault else (schedule.shortfall(), schedule.cost)
@@ -51,6 +56,11 @@ def improvements(
     return found
 
 
+def _with_claims(schedule: Schedule) -> set[PlannedNode]:
+    """Only kube-scheduler can allocate devices, so these new nodes must hold their pods in its order."""
+    return {node for node in schedule.new_nodes if any(variant.pod_class.devices for variant in node.pods)}
+
+
 def _top_up(schedule: Schedule, strategy: FitStrategy) -> bool:
     """A tighter packing leaves part of a limit over. Returns whether pods that it held back could use that."""
     if not schedule.limit_usage.left or not any(schedule.left.values()):
@@ -62,8 +72,10 @@ def _top_up(schedule: Schedule, strategy: FitStrategy) -> bool:
     return schedule.mark() > mark
 
 
-def _repack(schedule: Schedule, ceiling: float, *, any_order: bool) -> Improvement | None:
-    if not schedule.new_nodes or not (repacking := Repacking(schedule)).items:
+def _repack(
+    schedule: Schedule, ceiling: float, *, any_order: bool, only: set[PlannedNode] | None = None
+) -> Improvement | None:
+    if not schedule.new_nodes or not (repacking := Repacking(schedule, only)).items:
         return Improvement(schedule, _fractional_cost(schedule))
     left, problem = dict(schedule.left), repacking.problem
     packing = optimise(problem, any_order=any_order, ceiling=ceiling)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from moksu.api import labels as keys
 from moksu.api.core import untolerated
@@ -10,6 +11,7 @@ from moksu.api.requirements import NodeSelector, Requirement
 from moksu.api.text import listing
 from moksu.planning.capacity.limits import Limit
 from moksu.planning.capacity.min_values import Minimum, stated_minimums
+from moksu.planning.constraints.device_claims import CLAIMS_RULE, COUNTER
 from moksu.planning.constraints.domain_counts import TopologyRule
 from moksu.planning.constraints.pod_classes import PodClass, needs_alone
 from moksu.planning.constraints.preferences import ClassVariant, variants_of
@@ -22,6 +24,7 @@ from moksu.planning.model.limits import CLUSTER_LIMIT, DOLLARS, POOL_LIMIT
 from moksu.planning.model.pool_rules import PoolRules, type_label
 from moksu.planning.model.selectors import describe, selector_requirements
 from moksu.planning.plan import Narrowing, Refusal, Step
+from moksu.planning.scheduling.device_refusals import explain_devices, needs_text
 from moksu.planning.scheduling.schedule import Schedule
 
 Words = tuple[str, str]
@@ -165,6 +168,12 @@ class _Narrower:
             )
         for selector in self._class.volumes.topology:
             yield from self._selector_filters("volumes", "its volume", selector)
+        if devices := self._class.devices:
+            for selector in devices.claims.topology:
+                yield from self._selector_filters(CLAIMS_RULE, "its allocated resource claim", selector)
+            if devices.demands:
+                explain = partial(explain_devices, self._scope, devices.demands)
+                yield _Filter(CLAIMS_RULE, f"has {needs_text(devices.demands)}", devices.offerings, explain)
         for daemon, offerings in room.running.items():
             if port := clash(self._class.ports, daemon.ports):
                 words = (
@@ -179,7 +188,8 @@ class _Narrower:
             )
             yield _Filter("daemon-sets", "holds its DaemonSet pods", room.for_daemons, _saying(words))
         for resource, amount in needs_alone(self._class).items():
-            yield self._resource_filter(resource, amount)
+            if not resource.startswith(COUNTER):
+                yield self._resource_filter(resource, amount)
         yield _Filter("availability", "has capacity now", self._scope.launchable, self._unavailable)
         minimums = [
             minimum

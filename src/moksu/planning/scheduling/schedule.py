@@ -275,7 +275,7 @@ class Schedule:
         """A claim that has not launched has the room of the smallest thing that it may become."""
         scope = self.scope
         shape = (len(self.resources), scope.cluster.size)
-        free = np.array([scope.cluster.free(name) for name in self.resources], dtype=np.int64).reshape(shape)
+        free = np.array([scope.free(name) for name in self.resources], dtype=np.int64).reshape(shape)
         for index, options in scope.options.items():
             offerings = indexes(options)
             free[:, index] = [max(0, levels.amounts[offerings].min()) for levels in self.levels]

@@ -6,6 +6,7 @@ node is taken at its planned choice, and for limits at its largest.
 
 from moksu.planning.capacity.scope import Scope
 from moksu.planning.plan import Plan
+from moksu.planning.verifier.devices import device_faults
 from moksu.planning.verifier.layout import Layout, PlanFault
 from moksu.planning.verifier.nodes import limit_faults, node_faults
 from moksu.planning.verifier.topology import topology_faults
@@ -15,4 +16,9 @@ __all__ = ["PlanFault", "verify"]
 
 def verify(scope: Scope, plan: Plan) -> list[PlanFault]:
     layout = Layout(scope, plan)
-    return [*node_faults(layout), *limit_faults(scope, plan), *topology_faults(layout)]
+    return [
+        *node_faults(layout),
+        *limit_faults(scope, plan),
+        *topology_faults(layout),
+        *device_faults(layout),
+    ]

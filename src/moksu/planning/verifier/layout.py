@@ -11,10 +11,11 @@ from moksu.api.podspec import PodSpec
 from moksu.catalog.types import Choice
 from moksu.planning.capacity.daemons import Daemon
 from moksu.planning.capacity.scope import Scope
-from moksu.planning.model.admission import admitted_spec
 from moksu.planning.model.bits import lowest, members
 from moksu.planning.model.label_index import UNNAMED
 from moksu.planning.model.node_labels import with_aliases
+from moksu.planning.model.planned_specs import planned_spec
+from moksu.planning.model.successors import successor_key
 from moksu.planning.plan import Plan
 
 
@@ -69,7 +70,7 @@ class Layout:
         self.labelled: dict[int, NodeView] = {}
         self.pods: dict[int, tuple[Pod, ...]] = {}
         self.groups_on: dict[int, Counter[PlannedGroup]] = {}
-        self._groups: dict[tuple[str, int, int], PlannedGroup] = {}
+        self._groups: dict[tuple[object, ...], PlannedGroup] = {}
         self._kinds: dict[object, NodeView] = {}
         self._daemons: dict[NodeView, list[Daemon]] = {}
         cluster = scope.cluster
@@ -139,10 +140,20 @@ class Layout:
         here = self.groups_on[number] = Counter()
         for pod in pods:
             meta = pod.metadata
-            key = (meta.namespace, id(pod.spec), id(meta.labels))
+            key = (
+                meta.namespace,
+                id(pod.spec),
+                id(meta.labels),
+                id(meta.annotations),
+                id(meta.owner_references),
+                successor_key(pod),
+            )
             if key not in self._groups:
                 self._groups[key] = PlannedGroup(
-                    pod, admitted_spec(pod, self.scope.snapshot), meta.namespace, meta.labels
+                    pod,
+                    planned_spec(pod, self.scope.snapshot, self.scope.settings),
+                    meta.namespace,
+                    meta.labels,
                 )
             here[self._groups[key]] += 1
         for group, count in here.items():

@@ -5,6 +5,7 @@ its count in every domain that a rule reads, or stays within the slack that its 
 single nodes become caps, conflicts and bundles. A node whose rules do not fit that form stays as it is.
 """
 
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
@@ -19,14 +20,14 @@ from moksu.planning.optimiser.packing import (
 from moksu.planning.scheduling.repacking.destinations import Destinations
 from moksu.planning.scheduling.repacking.items import items_of
 from moksu.planning.scheduling.repacking.problem import build_problem
-from moksu.planning.scheduling.schedule import Schedule
+from moksu.planning.scheduling.schedule import PlannedNode, Schedule
 
 
 class Repacking:
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Schedule, only: Collection[PlannedNode] | None = None) -> None:
         self._schedule = schedule
         self._table = schedule.table
-        self._destinations = Destinations(schedule)
+        self._destinations = Destinations(schedule, only)
         self._new_nodes = [planned for planned in self._destinations.movable if planned.is_new]
         self.items, self._incumbent = items_of(self._destinations)
         self.destinations = indexes(union(item.destinations for item in self.items))

@@ -5,7 +5,7 @@ the nodes numbered on from the offerings.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -27,7 +27,8 @@ def domain_counts_of(variant: ClassVariant) -> Iterator[DomainCounts]:
 
 
 class Destinations:
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Schedule, only: Collection[PlannedNode] | None = None) -> None:
+        """With `only`, every other node stays as it is."""
         self._schedule = schedule
         self._scope = schedule.scope
         self._table = schedule.table
@@ -44,10 +45,10 @@ class Destinations:
         """The existing nodes that the optimiser may use."""
         self.movable: dict[PlannedNode, int] = {}
         """The nodes to repack, each with the destination that stands for it in the incumbent."""
-        if filled:
+        if filled and only is None:
             self._offer_nodes(filled, variants)
         for new_node in schedule.new_nodes:
-            if (offering := self._stated_offering(new_node)) >= 0:
+            if (only is None or new_node in only) and (offering := self._stated_offering(new_node)) >= 0:
                 self.movable[new_node] = offering
         self.covers_all = len(self.movable) == len(filled) + len(schedule.new_nodes)
 
