@@ -44,6 +44,7 @@ def test_every_plan_passes_the_verifier_and_can_be_carried_out(seed):
 def test_the_optimiser_never_loses_to_the_simple_path(seed):
     case = random_case(seed, most_replicas=12)
     case.flags.pop("bind_pods", None)
+    case.flags["spread_replicas"] = "false"
     _, simple = planned(case, optimise=False)
     _, best = planned(case)
     assert best.verifier_failures == simple.verifier_failures == ()
@@ -138,7 +139,7 @@ def tiny_case(seed):
 @pytest.mark.parametrize("seed", SEEDS[:80])
 def test_tiny_cases_match_brute_force(seed):
     cluster, choices = tiny_case(seed)
-    result = plan_provisioning(cluster, NOW, Settings())
+    result = plan_provisioning(cluster, NOW, parse_settings({"spread_replicas": "false"}))
     least = oracle.cheapest_fleet(
         cluster, choices, cluster.unbound_pods, most_nodes=len(cluster.unbound_pods)
     )

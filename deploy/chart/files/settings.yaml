@@ -38,6 +38,12 @@ disableClusterStateObservability:
 bindPods:
   variable: MOKSU_BIND_PODS
   default: "true"
+spreadReplicas:
+  variable: MOKSU_SPREAD_REPLICAS
+  default: "true"
+spreadMaxCost:
+  variable: MOKSU_SPREAD_MAX_COST
+  default: 3%
 preferencePolicy:
   variable: PREFERENCE_POLICY
   default: Respect

@@ -116,3 +116,12 @@ class Plan:
     @property
     def hourly_cost(self) -> float:
         return sum(node.price for node in self.new_nodes)
+
+    @property
+    def uncovered_cost(self) -> float:
+        """What the new nodes add to the bill."""
+        return sum(node.uncovered_price for node in self.new_nodes)
+
+    @property
+    def pods_left_out(self) -> int:
+        return sum(len(group.pods) for group in self.unschedulable)

@@ -1,21 +1,26 @@
 """The planner: from a snapshot to a plan. It does no I/O, and the same input gives the same plan.
 
 First fit places the pods, the optimiser repacks the new nodes, and the verifier checks the result. A plan that
-fails falls back to first fit's, and whatever fails in that is not bought.
+fails falls back to first fit's, and whatever fails in that is not bought. Where the cheapest plan leaves replicas
+concentrated, it is made again with the default spreading, and that plan is taken if it costs little more.
 """
 
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from moksu.api.pod import Pod
 from moksu.api.settings import Settings
 from moksu.planning.capacity.cluster_nodes import cluster_nodes
 from moksu.planning.capacity.existing_node import NodeState
 from moksu.planning.capacity.scope import Scope
+from moksu.planning.constraints.node_share import leave_out_large_nodes
 from moksu.planning.constraints.pod_classes import PodClass, classify, group_replicas
+from moksu.planning.constraints.replica_spread import replica_caps
 from moksu.planning.model.bits import Bits
 from moksu.planning.model.buffers import buffer_pods
+from moksu.planning.model.spreading import Spreading
 from moksu.planning.plan import Narrowing, Plan, Refusal, Unschedulable
 from moksu.planning.scheduling.attempts import simple_schedule
 from moksu.planning.scheduling.improvement import improvements
@@ -23,6 +28,7 @@ from moksu.planning.scheduling.outcome import to_plan
 from moksu.planning.scheduling.pending import pods_to_place
 from moksu.planning.scheduling.refusals import narrow
 from moksu.planning.scheduling.schedule import Schedule
+from moksu.planning.scheduling.spread_price import spread_within_price
 from moksu.planning.snapshot import Snapshot
 from moksu.planning.verifier import PlanFault, verify
 
@@ -31,7 +37,9 @@ def plan_provisioning(snapshot: Snapshot, now: float, settings: Settings, *, opt
     """Room for the pending pods, those on nodes that are being deleted, and the buffers."""
     if not (pods := pods_to_place(snapshot) + buffer_pods(snapshot, settings)):
         return Plan()
-    return _plan(*prepare(snapshot, pods, now, settings), pending=True, optimise=optimise)
+    scope, classes = prepare(snapshot, pods, now, settings)
+    solve = partial(_plan, classes=classes, pending=True, optimise=optimise)
+    return spread_within_price(scope, classes, solve) if optimise else solve(scope)
 
 
 def plan_placement(
@@ -45,19 +53,28 @@ def plan_placement(
     use_held: bool = True,
     optimise: bool = True,
     ceiling: float = math.inf,
+    any_order: bool = False,
 ) -> Plan:
     """Where just these pods would go if `without_nodes` were gone, and `closed_nodes` took no more.
 
     Nodes go by their own name or their claim's. Those that are gone still count against limits, since a
     replacement starts beside them. Without `use_held`, held and coming nodes are closed too. `ceiling` is the
     price of new nodes above which the caller has no use for the plan, so that it need not be the best.
+    With `any_order`, new nodes have the room to spare that kube-scheduler's own order of placement needs.
+
+    Running pods are placed no more concentrated than they are or than the default spreading allows, at any price.
     """
     if not (pods := list(pods)):
         return Plan()
     cluster = cluster_nodes(snapshot)
     closed = cluster.named(closed_nodes) | (0 if use_held else cluster.in_state[NodeState.COMING])
     scope, classes = prepare(snapshot, pods, now, settings, gone=cluster.named(without_nodes), closed=closed)
-    return _plan(scope, classes, pending=False, optimise=optimise, ceiling=ceiling)
+    solve = partial(
+        _plan, classes=classes, pending=False, optimise=optimise, ceiling=ceiling, any_order=any_order
+    )
+    if any(pod.node_name for pod in pods):
+        return solve(scope.with_caps(replica_caps(scope, classes, Spreading(as_at_present=True))))
+    return spread_within_price(scope, classes, solve) if optimise else solve(scope)
 
 
 def narrow_types(snapshot: Snapshot, pod: Pod, now: float, settings: Settings) -> list[Narrowing]:
@@ -88,19 +105,30 @@ def prepare(
     present = cluster.all & ~cluster.in_state[NodeState.LEAVING] & ~gone
     groups = group_replicas(pods, snapshot, settings)
     scope = Scope(snapshot, now, settings, (group.spec for group in groups), present=present, closed=closed)
-    return scope, classify(groups, scope)
+    classes = classify(groups, scope)
+    leave_out_large_nodes(scope, classes)
+    return scope, classes
 
 
 def _plan(
-    scope: Scope, classes: Sequence[PodClass], *, pending: bool, optimise: bool, ceiling: float = math.inf
+    scope: Scope,
+    classes: Sequence[PodClass],
+    *,
+    pending: bool,
+    optimise: bool,
+    ceiling: float = math.inf,
+    any_order: bool = False,
 ) -> Plan:
     def simple() -> Schedule:
         return simple_schedule(scope, classes, pending=pending)
 
+    any_order = any_order or (pending and not scope.settings.planning.bind_pods)
     schedule = simple()
     failures: list[str] = []
     if optimise:
-        for improvement in improvements(schedule, simple, pending=pending, ceiling=ceiling):
+        for improvement in improvements(
+            schedule, simple, pending=pending, ceiling=ceiling, any_order=any_order
+        ):
             plan = to_plan(improvement.schedule)
             faults = (
                 [improvement.fault] if improvement.fault else [fault.message for fault in verify(scope, plan)]

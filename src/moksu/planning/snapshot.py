@@ -28,6 +28,7 @@ from moksu.api.workloads import (
     PodTemplate,
     ReplicaSet,
     StatefulSet,
+    Workload,
 )
 from moksu.catalog.types import InstanceType
 from moksu.planning.caches import Caches
@@ -139,6 +140,14 @@ class Snapshot:
 
     def claim_of(self, node: Node) -> NodeClaim | None:
         return self._claims_by_provider_id.get(node.provider_id)
+
+    def workload_of(self, pod: Pod) -> Workload | None:
+        kind, key = pod.workload_id
+        if kind == "StatefulSet":
+            return self.stateful_sets.get(key)
+        if kind in ("Deployment", "ReplicaSet"):
+            return self.deployments.get(key) or self.replica_sets.get(key)
+        return None
 
     def instance_type_of(self, node_or_claim: Object) -> InstanceType | None:
         pool_name = node_or_claim.labels.get(labels.NODE_POOL, "")

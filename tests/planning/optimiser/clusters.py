@@ -5,7 +5,7 @@ from moksu.api.quantity import format_resources
 from moksu.api.settings import parse_settings
 from tests import builders as b
 
-SETTINGS = parse_settings({}, {})
+SETTINGS = parse_settings({"spread_replicas": "false"}, {})
 
 TYPES = tuple(
     b.instance_type(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from moksu.api.errors import InputError
-from moksu.api.settings.fields import boolean, number, seconds, setting
+from moksu.api.settings.fields import boolean, number, percentage, seconds, setting
 
 
 @dataclass(frozen=True)
@@ -12,13 +12,6 @@ class MinSaving:
 
     share: float = 0.0
     hourly: float = 0.0
-
-
-def percentage(text: str) -> float:
-    """`3%` is 0.03."""
-    if not text.endswith("%"):
-        raise InputError(f"{text[:64]!r} is not a percentage: write it like 3%")
-    return number(0, 100)(text.removesuffix("%")) / 100
 
 
 def parse_min_saving(text: str) -> MinSaving:

@@ -82,3 +82,10 @@ def _bounded(convert: Callable[[str], Any], noun: str, least: float, most: float
         return value
 
     return parse
+
+
+def percentage(text: str) -> float:
+    """`3%` is 0.03."""
+    if not text.endswith("%"):
+        raise InputError(f"{text[:64]!r} is not a percentage: write it like 3%")
+    return number(0, 100)(text.removesuffix("%")) / 100

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from moksu.api.errors import InputError
 from moksu.api.podspec import TopologySpreadConstraint
 from moksu.api.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, NODES, PODS, parse_amount
-from moksu.api.settings.fields import boolean, integer, number, one_of, setting
+from moksu.api.settings.fields import boolean, integer, number, one_of, percentage, setting
 from moksu.api.settings.scheduler_config import parse_scheduler_config
 
 ANY_GPU = "gpu"
@@ -79,6 +79,12 @@ def _savings_plans(text: str) -> tuple[SavingsPlan, ...]:
 @dataclass(frozen=True, kw_only=True)
 class PlanningSettings:
     bind_pods: bool = setting("true", boolean, "Hold each new node and bind the pods that it was bought for.")
+    spread_replicas: bool = setting(
+        "true", boolean, "Keep at most half of a workload's replicas on a node, and use two zones or more."
+    )
+    spread_max_cost: float = setting(
+        "3%", percentage, "The most that a plan may add to its pools' bill in order to spread replicas."
+    )
     preference_policy: str = setting(
         "Respect",
         one_of("Respect", "Ignore"),

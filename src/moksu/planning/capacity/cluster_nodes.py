@@ -62,7 +62,6 @@ class ClusterNodes(LabelIndex):
             state: from_flags(existing.state is state for existing in nodes) for state in NodeState
         }
         self._free: dict[str, NDArray[np.int64]] = {}
-        self._workloads: dict[str, dict[WorkloadId, list[int]]] = {}
         self._volumes: dict[int, frozenset[tuple[str, str]]] = {}
 
     def named(self, names: Iterable[str]) -> Bits:
@@ -187,16 +186,23 @@ class ClusterNodes(LabelIndex):
         return list(groups.values())
 
     def nodes_of(self, workload: WorkloadId) -> list[int]:
-        """The node of each of a workload's active pods."""
-        namespace = workload[1].partition("/")[0]
-        if namespace not in self._workloads:
-            found = defaultdict(list)
-            for index, existing in enumerate(self.nodes):
-                for pod in existing.usage.pods:
-                    if pod.metadata.namespace == namespace and pod.active:
-                        found[pod.workload_id].append(index)
-            self._workloads[namespace] = dict(found)
-        return self._workloads[namespace].get(workload, [])
+        """Lists the node of each of a workload's active pods."""
+        return self._by_workload.get(workload, [])
+
+    @cached_property
+    def _by_workload(self) -> dict[WorkloadId, list[int]]:
+        found: dict[WorkloadId, list[int]] = defaultdict(list)
+        # Replicas share their owners and labels, which spares working out each pod's workload.
+        shared: dict[tuple[str, int, int], list[int]] = {}
+        for index, existing in enumerate(self.nodes):
+            for pod in existing.usage.pods:
+                meta = pod.metadata
+                key = (meta.namespace, id(meta.owner_references or pod), id(meta.labels))
+                if (nodes := shared.get(key)) is None:
+                    nodes = shared[key] = found[pod.workload_id]
+                if meta.deletion_timestamp is None:
+                    nodes.append(index)
+        return dict(found)
 
     @cached_property
     def namespaces(self) -> list[str]:

@@ -1,13 +1,15 @@
 """What one planning pass works on: the existing nodes that count, and the offerings that could be launched."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 
 import numpy as np
 from numpy.typing import NDArray
 
 from moksu.api import labels as keys
 from moksu.api.nodeclaim import NodeClaim
+from moksu.api.pod import WorkloadId
 from moksu.api.podspec import PodSpec
 from moksu.api.settings import Settings
 from moksu.planning.capacity.cluster_nodes import ClusterNodes, cluster_nodes
@@ -16,6 +18,7 @@ from moksu.planning.capacity.offerings import OfferingTable, offering_table
 from moksu.planning.capacity.room import room_of
 from moksu.planning.model.bits import Bits, members, union
 from moksu.planning.model.open_labels import LabelDemands
+from moksu.planning.model.spreading import ReplicaCaps
 from moksu.planning.snapshot import Snapshot
 
 Domains = dict[str | None, tuple[Bits, Bits]]
@@ -66,6 +69,8 @@ class Scope:
         }
         """For each claim that has not launched, the offerings that it may become."""
         self._free: dict[str, NDArray[np.int64]] = {}
+        self.replica_caps: Mapping[WorkloadId, ReplicaCaps] = {}
+        """The default spreading that this pass tries to keep, by workload."""
         self._domains: dict[str, Domains] = {}
         self._within: dict[Bits, Bits] = {}
         self.undecided = sum(1 << index for index in self.options)
@@ -77,6 +82,11 @@ class Scope:
 
     def free(self, resource: str) -> NDArray[np.int64]:
         return self._free[resource] if resource in self._free else self.cluster.free(resource)
+
+    def with_caps(self, replica_caps: Mapping[WorkloadId, ReplicaCaps]) -> "Scope":
+        scope = copy(self)
+        scope.replica_caps = replica_caps
+        return scope
 
     def nodes_like(self, offerings: Bits, nodes: Bits) -> Bits:
         """Corrects `nodes`, found by label, for claims whose labels are still open: all their options must do."""

@@ -1,7 +1,9 @@
 """Preferences, and the order in which a class gives them up.
 
 A class first tries to meet everything that it prefers. Whenever that leaves pods over, it drops one
-preference, in Karpenter's order, and tries again with those pods.
+preference, and tries again with those pods. The order is Karpenter's. At each stage the default
+spreading gives way first, over zones and then over nodes.
+A running pod that is moved need keep only the preferences that it enjoys now.
 """
 
 from collections.abc import Iterator, Sequence
@@ -58,15 +60,18 @@ def variants_of(pod_class: PodClass, topology: Topology) -> Iterator[ClassVarian
     while True:
         # Preferred node terms are alternatives, so only the heaviest applies.
         preferred = [*affinity, *anti_affinity, *nodes[:1], *spreads, *taints, *devices[:1]]
-        variant = _variant(pod_class, topology, class_rules.spreads, preferred)
-        if topology.scope.undecided:
-            for counts in (*class_rules.counted_in, *(rule.counts for rule in variant.domain_rules)):
-                # A claim that could still launch in several domains cannot be counted in one.
-                if not counts.on_node:
-                    variant.nodes &= ~(
-                        topology.scope.undecided & topology.scope.cluster.having(counts.key, None)
-                    )
-        yield variant
+        for dropped in range(len(class_rules.replica_caps) + 1):
+            variant = _variant(
+                pod_class, topology, class_rules.spreads, class_rules.replica_caps[dropped:] + preferred
+            )
+            if topology.scope.undecided:
+                for counts in (*class_rules.counted_in, *(rule.counts for rule in variant.domain_rules)):
+                    # A claim that could still launch in several domains cannot be counted in one.
+                    if not counts.on_node:
+                        variant.nodes &= ~(
+                            topology.scope.undecided & topology.scope.cluster.having(counts.key, None)
+                        )
+            yield variant
         if not preferred:
             return
         next(group for group in groups if group).pop(0)
@@ -96,16 +101,16 @@ def _preferred_nodes(pod_class: PodClass, topology: Topology) -> list[PlacementC
     scope = topology.scope
     if scope.settings.planning.preference_policy != "Respect":
         return []
-    conditions = []
+    conditions, homes = [], topology.homes[pod_class]
     for term in sorted(
         pod_class.spec.affinity.node_affinity.preferred, key=lambda preferred: -preferred.weight
     ):
-        offerings = matching_term(scope.table, term.preference)
-        conditions.append(
-            PlacementCondition(
-                offerings, scope.nodes_like(offerings, matching_term(scope.cluster, term.preference))
-            )
+        offerings, nodes = (
+            matching_term(scope.table, term.preference),
+            matching_term(scope.cluster, term.preference),
         )
+        if not homes or any(nodes >> index & 1 for index in homes):
+            conditions.append(PlacementCondition(offerings, scope.nodes_like(offerings, nodes)))
     return conditions
 
 

@@ -5,13 +5,15 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from moksu.api.labels import ZONE
+from moksu.api.labels import HOSTNAME, ZONE
 from moksu.api.podspec import PodAffinityTerm, TopologySpreadConstraint
+from moksu.planning.capacity.existing_node import NodeState
 from moksu.planning.capacity.scope import Scope
 from moksu.planning.constraints.device_rules import device_rules
 from moksu.planning.constraints.domain_counts import DomainCounts, TopologyRule
 from moksu.planning.constraints.pod_affinity import PodAffinity, PodAntiAffinity
 from moksu.planning.constraints.pod_classes import PodClass
+from moksu.planning.constraints.replica_spread import ReplicaCap
 from moksu.planning.constraints.spot_share import SpotShare, spot_counts
 from moksu.planning.constraints.spread import Spread, included, is_hard
 from moksu.planning.model.bits import Bits, union
@@ -52,6 +54,8 @@ class ClassRules:
     preferred_affinity: list[PlacementCondition] = field(default_factory=list)
     preferred_anti_affinity: list[PlacementCondition] = field(default_factory=list)
     preferred_spreads: list[PlacementCondition] = field(default_factory=list)
+    replica_caps: list[PlacementCondition] = field(default_factory=list)
+    """The default spreading, over zones and then over nodes."""
 
 
 class Topology:
@@ -73,6 +77,17 @@ class Topology:
         self._add_shared_volumes(classes)
         for pod_class, rule in device_rules(scope, classes, self._enrol):
             self.class_rules[pod_class].required.append(PlacementCondition(rules=(rule,)))
+        self._add_replica_caps(classes)
+        self.homes = {pod_class: _homes(pod_class, scope) for pod_class in classes}
+        """The present node of each pod that is moved by choice."""
+        for pod_class, rules in self.class_rules.items():
+            if self.homes[pod_class]:
+                for preferred in (
+                    rules.preferred_affinity,
+                    rules.preferred_anti_affinity,
+                    rules.preferred_spreads,
+                ):
+                    preferred[:] = [wish for wish in preferred if self._is_met_at_present(wish, pod_class)]
 
     def spreads_as_they_are(self, pod_class: PodClass) -> list[Spread]:
         """The class's hard spreads as kube-scheduler sees them, with no domain that lacks a node."""
@@ -236,6 +251,40 @@ class Topology:
                     PlacementCondition(rules=(SpotShare(counts, member, cap),))
                 )
 
+    def _is_met_at_present(self, condition: PlacementCondition, pod_class: PodClass) -> bool:
+        """Puts the moving pods back where they run, and asks whether each could have gone there last."""
+        met = True
+        for rule in condition.rules:
+            counts = rule.counts
+            present = [
+                counts.domain_of_node(index) for member in counts.members for index in self.homes[member]
+            ]
+            for domain in present:
+                counts.add(domain, 1)
+            for domain in set(map(counts.domain_of_node, self.homes[pod_class])):
+                counts.add(domain, -rule.counts_itself)
+                met = met and rule.allowance(domain) > 0
+                counts.add(domain, rule.counts_itself)
+            for domain in present:
+                counts.add(domain, -1)
+        return met
+
+    def _add_replica_caps(self, classes: Sequence[PodClass]) -> None:
+        scope = self.scope
+        by_workload = defaultdict(list)
+        if scope.replica_caps:
+            for pod_class in classes:
+                by_workload[pod_class.pods[0].workload_id].append(pod_class)
+        for workload, caps in scope.replica_caps.items():
+            for key, cap in ((ZONE, caps.zone), (HOSTNAME, caps.node)):
+                if cap is not None:
+                    counts = DomainCounts(scope, key)
+                    counts.count_running([scope.cluster.nodes_of(workload)])
+                    self._enrol(counts, by_workload[workload])
+                    for pod_class in by_workload[workload]:
+                        rule = ReplicaCap(counts, pod_class, cap)
+                        self.class_rules[pod_class].replica_caps.append(PlacementCondition(rules=(rule,)))
+
     def _add_shared_volumes(self, classes: Sequence[PodClass]) -> None:
         """A zonal volume is made where its first pod lands, and the other pods must follow."""
         by_claim = defaultdict(list)
@@ -257,6 +306,14 @@ class SharedVolume(PodAffinity):
 
     def describe(self) -> str:
         return "volume, which it shares with pods in another zone"
+
+
+def _homes(pod_class: PodClass, scope: Scope) -> list[int]:
+    cluster = scope.cluster
+    homes = (cluster.index_of.get(pod.node_name) for pod in pod_class.pods if pod.node_name)
+    return [
+        index for index in homes if index is not None and cluster.nodes[index].state is not NodeState.LEAVING
+    ]
 
 
 def _occupied(counts: DomainCounts) -> tuple[Bits, Bits]:

@@ -16,9 +16,10 @@ from moksu.api.nodepool import BALANCED, WHEN_EMPTY, WHEN_EMPTY_OR_UNDERUTILIZED
 from moksu.api.schedule import Window, parse_schedule, parse_time_zone
 from moksu.api.settings import Settings
 from moksu.api.settings.disruption import MinSaving, parse_min_saving
-from moksu.api.settings.fields import boolean, integer, one_of, seconds
+from moksu.api.settings.fields import boolean, integer, one_of, percentage, seconds
 from moksu.planning.model.decisions import BUDGET_REASONS, Reason
 from moksu.planning.model.pool_size import MIN_NODES, min_nodes
+from moksu.planning.model.spreading import MAX_NODE_SHARE, SPREAD_REPLICAS
 
 T = TypeVar("T")
 
@@ -57,7 +58,18 @@ SURGE = declare(
     "`true` evicts a Deployment's only replica once its replacement is Ready. The nearest annotation wins.",
 )
 
-_KEYS = (TIME_ZONE, WINDOWS, NODES_PER_HOUR, EXPIRY, MIN_SAVING, RETURN_AFTER, SURGE, MIN_NODES)
+_KEYS = (
+    TIME_ZONE,
+    WINDOWS,
+    NODES_PER_HOUR,
+    EXPIRY,
+    MIN_SAVING,
+    RETURN_AFTER,
+    SURGE,
+    MIN_NODES,
+    SPREAD_REPLICAS,
+    MAX_NODE_SHARE,
+)
 _PREFIX = "moksu.sh/"
 _NODES = re.compile(r"([0-9]{1,9})(%?)")
 _WINDOW = re.compile(r"(?P<schedule>[^()]+?) for (?P<duration>[^ ()]+)(?: ?\((?P<reasons>[^()]*)\))?")
@@ -124,6 +136,8 @@ class _Reader:
         policies = one_of(WHEN_EMPTY, WHEN_EMPTY_OR_UNDERUTILIZED, BALANCED)
         expiry = self._annotation(EXPIRY, one_of("forceful", "within-budgets"), None)
         self._annotation(SURGE, boolean, False)
+        self._annotation(SPREAD_REPLICAS, boolean, True)
+        self._annotation(MAX_NODE_SHARE, percentage, 1.0)
         return Policy(
             consolidation=self._read(
                 "spec.disruption.consolidationPolicy", WHEN_EMPTY, policies, spec.consolidation_policy

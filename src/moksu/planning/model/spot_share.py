@@ -5,7 +5,6 @@ from fractions import Fraction
 
 from moksu.api.annotations import declare
 from moksu.api.pod import Pod
-from moksu.api.workloads import Workload
 from moksu.planning.snapshot import Snapshot
 
 MAX_SPOT_SHARE = declare(
@@ -20,7 +19,7 @@ _PERCENTAGE = re.compile(r"(\d{1,3}(?:\.\d{1,6})?)%", re.ASCII)
 
 
 def declared_share(pod: Pod, snapshot: Snapshot) -> str | None:
-    owner = _workload_of(pod, snapshot)
+    owner = snapshot.workload_of(pod)
     return pod.annotations.get(MAX_SPOT_SHARE, owner.annotations.get(MAX_SPOT_SHARE) if owner else None)
 
 
@@ -37,12 +36,5 @@ def share_problem(text: str) -> str:
 
 def spot_cap(text: str, pod: Pod, counted: int, snapshot: Snapshot) -> int:
     """`counted` is the pods that run or are being placed; a scale-up may not have created them all yet."""
-    owner = _workload_of(pod, snapshot)
+    owner = snapshot.workload_of(pod)
     return int((parse_share(text) or 0) * (owner.spec.replicas if owner else counted))
-
-
-def _workload_of(pod: Pod, snapshot: Snapshot) -> Workload | None:
-    kind, key = pod.workload_id
-    if kind == "StatefulSet":
-        return snapshot.stateful_sets.get(key)
-    return snapshot.deployments.get(key) if kind in ("Deployment", "ReplicaSet") else None

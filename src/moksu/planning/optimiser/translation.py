@@ -6,9 +6,11 @@ over its zones is mostly chosen here, ahead of the solver.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +22,14 @@ _MAX_CAPS_AS_RESOURCES = 6
 # Leaving the solver a choice of some zones adds masks, which a large problem cannot afford and hardly needs.
 _MAX_DEMANDS_WITH_CHOICE = 40
 
-_Part = tuple[Mask, int]
+# Each demand that keeps part of its pods free of any zone takes one more item, so only the largest do.
+_MOST_PARTLY_FREE = 12
+
+
+class _Part(NamedTuple):
+    mask: Mask
+    pods: int
+    per_node: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -88,6 +97,16 @@ class Translator:
         # Where nodes exist, the incumbent knows which zones have free room.
         has_nodes = bool(np.isfinite(self._supply).any())
 
+        counts = np.array([demand.count for demand in self._source.demands])
+        totals = self._requests * counts[:, None]
+        sizes = (totals / np.maximum(totals.sum(axis=0), 1)).max(axis=1)
+        capped = [
+            index
+            for index in np.argsort(-sizes, kind="stable").tolist()
+            if _only_caps(self._source.demands[index])
+        ]
+        largest = set(capped[:_MOST_PARTLY_FREE])
+
         def split(index: int, demand: Demand) -> list[_Part]:
             shares = sorted(
                 (share for share in demand.shares if share.most > 0),
@@ -97,7 +116,10 @@ class Translator:
                     -load[self._masks[share.mask].tobytes()],
                 ),
             )
-            return self._together(demand, shares) if demand.together else self._apart(index, demand, shares)
+            if demand.together:
+                return self._together(demand, shares)
+            partly_free = self._partly_free(index, demand, shares) if index in largest else None
+            return partly_free or self._apart(index, demand, shares)
 
         return self._translate(
             split(index, demand) if demand.shares else None
@@ -107,7 +129,7 @@ class Translator:
     def as_planned(self) -> Translation:
         """The split that the incumbent uses."""
         return self._translate(
-            [(self._masks[share.mask], share.planned) for share in demand.shares] or None
+            [_Part(self._masks[share.mask], share.planned) for share in demand.shares] or None
             for demand in self._source.demands
         )
 
@@ -116,9 +138,10 @@ class Translator:
 
         def split(demand: Demand) -> list[_Part]:
             fixed = [
-                (self._masks[share.mask], 0 if demand.together else share.least) for share in demand.shares
+                _Part(self._masks[share.mask], 0 if demand.together else share.least)
+                for share in demand.shares
             ]
-            return [*fixed, (self._masks[demand.mask], demand.count - sum(count for _, count in fixed))]
+            return [*fixed, _Part(self._masks[demand.mask], demand.count - sum(part.pods for part in fixed))]
 
         return self._translate(map(split, self._source.demands)).problem
 
@@ -155,7 +178,18 @@ class Translator:
 
     def _together(self, demand: Demand, shares: Sequence[Share]) -> list[_Part]:
         share = next(share for share in shares if share.most >= demand.count)
-        return [(self._masks[share.mask], demand.count)]
+        return [_Part(self._masks[share.mask], demand.count)]
+
+    def _partly_free(self, index: int, demand: Demand, shares: Sequence[Share]) -> list[_Part] | None:
+        """With enough pods in each of two shares, no share can pass its cap, wherever the rest go."""
+        pinned = demand.count - min(share.most for share in shares)
+        free, cap = demand.count - 2 * pinned, self._caps[index]
+        # The free pods may meet the pinned ones on a node, so the two divide the node's cap.
+        free_cap = cap - pinned
+        if free < 1 or free_cap < 1 or len(shares) < len(demand.shares):
+            return None
+        first, second = (_Part(self._masks[share.mask], pinned) for share in shares[:2])
+        return [first, second, _Part(self._masks[demand.mask], free, free_cap)]
 
     def _apart(self, index: int, demand: Demand, shares: Sequence[Share]) -> list[_Part]:
         """Gives each share its least, then the rest in order of share, until all that remains could go to any."""
@@ -170,13 +204,13 @@ class Translator:
             safe = self._caps[index] >= demand.count or not any(other.least for other in others)
             if extra and wanted and safe and all(other.most - other.least >= extra for other in others):
                 union = np.logical_or.reduce(self._source.masks[[other.mask for other in others]])
-                choice = [(self._masks[demand.mask] if whole else union, extra)]
+                choice = [_Part(self._masks[demand.mask] if whole else union, extra)]
                 break
             added = min(extra, share.most - share.least)
             counts[first] += added
             extra -= added
         return [
-            (self._masks[share.mask], count) for share, count in zip(shares, counts, strict=True)
+            _Part(self._masks[share.mask], count) for share, count in zip(shares, counts, strict=True)
         ] + choice
 
     def _translate(self, splits: Iterable[list[_Part] | None]) -> Translation:
@@ -185,12 +219,21 @@ class Translator:
         for index, (request, parts) in enumerate(zip(self._requests.tolist(), splits, strict=True)):
             demand = source.demands[index]
             tags, avoids = frozenset(self._tags.get(index, ())), frozenset(self._avoids.get(index, ()))
-            for mask, count in parts or [(self._masks[demand.mask], demand.count)]:
+            for mask, count, per_node in parts or [_Part(self._masks[demand.mask], demand.count)]:
                 if count > 0:
-                    items.append(Item(tuple(request), count, mask, self._caps[index], tags, avoids))
+                    items.append(
+                        Item(tuple(request), count, mask, min(self._caps[index], per_node), tags, avoids)
+                    )
                     demands.append(index)
         budgets = [budget for budget in source.budgets if np.isfinite(budget.remaining)]
         usage = np.array([budget.usage for budget in budgets]).reshape(len(budgets), len(source.cost)).T
         kinds = Kinds(self._room, source.cost, self._supply, usage)
         limits = np.array([max(budget.remaining, 0) for budget in budgets], dtype=np.float64)
         return Translation(BinProblem(items, kinds, limits), demands)
+
+
+def _only_caps(demand: Demand) -> bool:
+    """Whether the demand's shares ask only that none of them takes all its pods."""
+    return len(demand.shares) > 1 and all(
+        not share.least and share.most < demand.count for share in demand.shares
+    )

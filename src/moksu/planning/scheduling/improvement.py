@@ -25,12 +25,12 @@ class Improvement:
 
 
 def improvements(
-    schedule: Schedule, simple: Callable[[], Schedule], *, pending: bool, ceiling: float
+    schedule: Schedule, simple: Callable[[], Schedule], *, pending: bool, ceiling: float, any_order: bool
 ) -> list[Improvement]:
     """Returns the improvements, best first. `schedule` is used up, and `simple` makes another like it."""
     claiming = _with_claims(schedule) if pending else set()
     all_claiming = bool(claiming) and len(claiming) == len(schedule.new_nodes)
-    any_order = pending and (all_claiming or not schedule.scope.settings.planning.bind_pods)
+    any_order = any_order or all_claiming
     searchable = not any_order and not claiming and is_worth_searching(schedule)
     to_beat = (schedule.shortfall(), schedule.cost)
     found = []

@@ -6,6 +6,7 @@ from itertools import islice
 from moksu.api.pod import Pod
 from moksu.planning.capacity.existing_node import NodeState
 from moksu.planning.model.spot_share import share_problem
+from moksu.planning.model.spreading import spreading_problem
 from moksu.planning.plan import Plan, Refusal, Unschedulable
 from moksu.planning.scheduling.claims import ClaimBuilder
 from moksu.planning.scheduling.refusals import refusals_of
@@ -37,6 +38,8 @@ def to_plan(schedule: Schedule) -> Plan:
         for pod_class in schedule.classes
         if pod_class.spot_share is not None
     )
+    samples = (pod_class.pods[0] for pod_class in schedule.classes)
+    unreadable = ((pod, spreading_problem(pod, schedule.scope.snapshot)) for pod in samples)
     return Plan(
         new_nodes=tuple(ClaimBuilder(schedule).new_nodes(on_new_nodes)),
         on_claims=on_claims,
@@ -44,5 +47,5 @@ def to_plan(schedule: Schedule) -> Plan:
         unschedulable=tuple(
             Unschedulable(pods=tuple(pods), refusals=why) for (_, why), pods in refused.items()
         ),
-        warnings=tuple((pod, problem) for pod, problem in shares if problem),
+        warnings=tuple((pod, problem) for pod, problem in (*shares, *unreadable) if problem),
     )
