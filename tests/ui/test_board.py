@@ -119,7 +119,7 @@ async def test_real_use_comes_from_metrics_server(rig):
     ]
 
 
-async def test_the_timeline_has_launches_removals_and_each_decisions_saving(rig):
+async def test_the_timeline_has_launches_and_removals_and_calls_an_unseen_saving_a_plan(rig):
     claims = (build.typed(claimed("old")[0]),)
     summary = Move(reason=Reason.UNDERUTILIZED, claims=claims, saving=1234.5).summary
     rig.put(node("a", build.S), node("b", build.S))
@@ -135,9 +135,11 @@ async def test_the_timeline_has_launches_removals_and_each_decisions_saving(rig)
 
     assert {(each.title, each.hourly) for each in picture.timeline} == {
         ("Launched 2 nodes", 0.20),
-        ("Decided to remove 1 node", -1234.5),
+        ("Decided to remove 1 node", None),
         ("Removed 1 node", -0.10),
     }
+    assert picture.bill.hourly == pytest.approx(-0.10)
+    assert any("planned to save $901,185.00 a month" in row.detail for row in picture.timeline)
 
 
 async def test_planning_waits_for_a_viewer_and_a_change_and_stays_off_the_event_loop(rig, monkeypatch):

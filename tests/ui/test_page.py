@@ -10,7 +10,7 @@ from moksu.api import labels as keys
 from moksu.api.resources import NODES
 from tests import builders as build
 from tests.ui.browser import chromium, tab
-from tests.ui.rig import HOSTILE, Rig, event, node, shop
+from tests.ui.rig import HOSTILE, Rig, claimed, event, node, shop
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -169,3 +169,79 @@ async def test_a_large_fleet_becomes_tiles_and_cards_are_painted_only_near_the_s
     await expect(card(page, "n-199")).to_be_empty()
     await card(page, "n-199").scroll_into_view_if_needed()
     await expect(card(page, "n-199")).to_contain_text("Ready")
+
+
+async def test_search_finds_what_the_page_prints(page, rig):
+    spot = {keys.NODE_POOL: "spot", keys.NODE_CLASS: "default"}
+    rig.put(shop(), node("cheap", labels=spot), build.pod("cron", nodeName="cheap"))
+    await page.goto(rig.url)
+    for query, names in {
+        "karpenter.sh/nodepool=spot": ["cheap"],
+        "shop/web-1": ["busy"],
+        "default": ["busy", "idle", "pinned"],
+        "default/huge-1": [],
+    }.items():
+        await page.get_by_role("searchbox").fill(query)
+        await expect(page.locator(".node .name")).to_have_text(names)
+
+    await page.locator("#pending button", has_text="1 of 2 × default/huge").click()
+    await expect(page.locator("#drawer-title")).to_have_text("default/huge-1")
+
+
+async def test_every_namespace_exposed_service_and_decision_has_its_row(page, rig):
+    decided = [
+        event(
+            "NodePool",
+            name,
+            "DisruptionDecided",
+            f"Empty: remove 1 node, moving 0 pods and saving $0.100/h ({name})",
+        )
+        for name in ("old-a", "old-b")
+    ]
+    decided[1] |= {key: decided[0][key] for key in ("involvedObject", "lastTimestamp")}
+    rig.put(shop(), decided, [build.pod("p", "10m", namespace=f"n{n}", nodeName="pinned") for n in range(60)])
+    await page.goto(rig.url)
+
+    await expect(page.locator("#namespaces li")).to_have_count(62)
+    await expect(page.locator("#legend")).to_contain_text("shop/web")
+    await expect(page.locator("#savings")).to_contain_text("keeps 1 node of pool default")
+    await page.locator("#exposure button", has_text="All 2 replicas on busy").click()
+    await expect(page.locator(".node .name")).to_have_text(["busy"])
+    await expect(page.locator("#timeline button", has_text="Decided")).to_have_count(2)
+    await page.locator("#timeline button", has_text="Decided").last.click()
+    await expect(page.locator("#drawer-title")).to_have_text("Decision to remove 1 node")
+    await expect(page.locator("#why")).to_contain_text("old-b")
+
+
+async def test_a_pending_row_leads_with_its_own_pool_and_names_the_clouds_error(page, rig):
+    tainted = build.pool("aaa", template={"taints": [{"key": "other", "effect": "NoSchedule"}]})
+    claim, _ = claimed("asked-x", annotations={"moksu.sh/bought-for": '{"default/big": 1}'})
+    rig.put(build.node_class(), tainted, build.pool("abc"), build.pool("asked"), claim | {"status": {}})
+    rig.put(build.replicas("big", 1, cpu="900", nodeSelector={keys.NODE_POOL: "asked"}))
+    await rig.seen()
+    rig.put(event("NodeClaim", "asked-x", "InsufficientCapacityError", "none left", type="Warning"))
+    await page.goto(rig.url)
+
+    await expect(page.locator("#pending .detail")).to_have_text(
+        re.compile("^asked: needs 900 CPUs.*none left$")
+    )
+    await page.locator("#pending button").click()
+    await expect(page.locator("#why")).to_contain_text("none left")
+
+
+async def test_on_a_phone_trouble_is_in_sight_and_explanations_scroll_only_down(browser):
+    rig = Rig()
+    rig.put(shop(), [node(f"n-{number}") for number in range(30)])
+    async with tab(browser, viewport={"width": 360, "height": 640}) as page, rig.running():
+        async with rig.served():
+            await page.goto(rig.url)
+            await expect(page.locator("#pending button")).to_be_in_viewport()
+            await page.locator("#pending button").click()
+            await expect(page.locator("#why")).to_contain_text("Pool by pool")
+            assert await page.locator("#drawer").evaluate("it => it.scrollWidth <= it.clientWidth")
+            await page.keyboard.press("End")
+            await expect(page.locator("#why tr").last).to_be_in_viewport()
+            await page.keyboard.press("Escape")
+            await card(page, "n-9").scroll_into_view_if_needed()
+            assert await page.evaluate("document.documentElement.scrollWidth") <= 360
+        await expect(page.locator(".notice")).to_be_in_viewport()

@@ -43,6 +43,7 @@ async def test_plain_output_has_totals_nodes_reasons_and_savings(rig):
     assert "2 × default/huge: needs 900 CPUs" in text
     assert "$146/month now: Remove 1 node" in text
     assert "blocked: pod default/report" in text
+    assert "shop/web: all 2 replicas on node busy" in text
 
 
 async def test_nodes_are_sorted_and_filtered(rig):

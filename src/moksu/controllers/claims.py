@@ -20,7 +20,13 @@ from moksu.api.resources import NODE_CLAIMS, owner_reference
 from moksu.controllers.context import Context
 from moksu.kube.claim_deletion import disrupt_claim
 from moksu.kube.errors import ApiError, Conflict, KubeError, Unreachable
-from moksu.planning.model.planned_pods import PLANNED_PODS, count_classes, encode_planned
+from moksu.planning.model.planned_pods import (
+    BOUGHT_FOR,
+    PLANNED_PODS,
+    count_classes,
+    count_workloads,
+    encode_planned,
+)
 from moksu.planning.plan import NewNode
 
 log = logging.getLogger(__name__)
@@ -83,6 +89,7 @@ def _manifest(pool: NodePool, node: NewNode, annotations: Mapping[str, str]) -> 
         labels.POOL_HASH_VERSION: POOL_HASH_VERSION,
         labels.MIN_VALUES_RELAXED: str(node.min_values_relaxed).lower(),
         PLANNED_PODS: encode_planned(count_classes(node.pods)),
+        BOUGHT_FOR: encode_planned(count_workloads(node.pods)),
     }
     if node.drivers:
         own_annotations[REQUESTED_DRIVERS] = ",".join(sorted(node.drivers))

@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from moksu.advice.explain import Explainer
+from moksu.api.exposure import Exposure, running_exposure
 from moksu.api.model import Json
 from moksu.planning.disruption.planner import plan_disruption
 from moksu.planning.model.decisions import DisruptionPlan
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.1
 _SAVINGS_REST_SECONDS = 1.0
+_EXPOSURE_REST_SECONDS = 1.0
 # After each plan its loop rests three times as long, so a busy cluster cannot keep a core busy.
 _REST_FACTOR = 3
 
@@ -31,6 +33,7 @@ class Adviser:
         self.verdicts: dict[str, Verdict] = {}
         self.savings: Savings | None = None
         """None before the first plan, and in a cluster without NodeClaims."""
+        self.exposure: Exposure | None = None
         self.failures: dict[str, str] = {}
         self.plans_made = 0
         self._cluster = cluster
@@ -41,12 +44,15 @@ class Adviser:
 
     @property
     def has_answered(self) -> bool:
-        return self._answered == {"pending pods", "savings"}
+        return self._answered == {"pending pods", "savings", "availability"}
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_planning("pending pods", self._plan_launches, _LOOK_SECONDS))
             tasks.create_task(self._keep_planning("savings", self._plan_savings, _SAVINGS_REST_SECONDS))
+            tasks.create_task(
+                self._keep_planning("availability", self._find_exposure, _EXPOSURE_REST_SECONDS)
+            )
 
     async def explain(self, subject: str) -> Json:
         """Raises MoksuError for an object that is not there."""
@@ -88,11 +94,16 @@ class Adviser:
     async def _plan_launches(self, snapshot: Snapshot) -> float:
         def plan() -> dict[str, Verdict]:
             return verdicts_of(
-                plan_provisioning(snapshot, time.time(), self._cluster.settings, optimise=False)
+                plan_provisioning(snapshot, time.time(), self._cluster.settings, optimise=False),
+                snapshot.pools,
             )
 
         # Without pools, the planner could only say that there are none, and another autoscaler knows better.
         self.verdicts = await self._launching.run(plan) if snapshot.pools and waiting_pods(snapshot) else {}
+        return math.inf
+
+    async def _find_exposure(self, snapshot: Snapshot) -> float:
+        self.exposure = await self._launching.run(lambda: running_exposure(snapshot.pods(), snapshot.nodes))
         return math.inf
 
     async def _plan_savings(self, snapshot: Snapshot) -> float:

@@ -6,8 +6,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from moksu.api.model import Model
+from moksu.advice.explain.explanation import Section
+from moksu.api.exposure import Exposure
+from moksu.api.model import Json, Model
 from moksu.api.settings import Settings
+from moksu.api.timestamps import format_timestamp
 from moksu.catalog.types import Catalog
 from moksu.controllers.published import Published
 from moksu.kube.transport import Transport
@@ -15,9 +18,10 @@ from moksu.ui.adviser import Adviser
 from moksu.ui.audience import Audience
 from moksu.ui.cards import Card, Deck
 from moksu.ui.cluster import WatchedCluster
+from moksu.ui.launch_failures import LaunchFailures
 from moksu.ui.pending import Waiting, waiting_groups, waiting_pods
 from moksu.ui.savings import MoveUnderWay, Savings, moves_under_way
-from moksu.ui.timeline import Happening, Timeline
+from moksu.ui.timeline import BillChange, Happening, Timeline
 from moksu.ui.totals import History, Sample, Totals, cost_by_namespace, totals_of
 
 _FRAME_SECONDS = 0.15
@@ -26,6 +30,7 @@ _QUIET_FRAME_SECONDS = 2.0
 _UNWATCHED_FRAME_SECONDS = 10.0
 _PROBE_SECONDS = 3.0
 _USAGE_SECONDS = 15.0
+_MOST_FAILURES = 3
 
 
 class Status(Model):
@@ -49,6 +54,8 @@ class Picture:
     moves: tuple[MoveUnderWay, ...] = ()
     timeline: tuple[Happening, ...] = ()
     history: tuple[Sample, ...] = ()
+    bill: BillChange | None = None
+    exposure: Exposure | None = None
 
 
 class Board:
@@ -65,7 +72,10 @@ class Board:
         self.adviser = Adviser(self._cluster, self.audience)
         self._name = name or transport.server
         self._deck, self._history, self._timeline = Deck(), History(), Timeline()
-        self._cluster.events.subscribe(self._timeline.event_changed)
+        self._failures = LaunchFailures()
+        for follower in (self._timeline, self._failures):
+            self._cluster.claims.subscribe(follower.claim_changed)
+            self._cluster.events.subscribe(follower.event_changed)
         self._listeners: list[Callable[[Picture], None]] = []
         self.picture = Picture(self._status())
 
@@ -81,6 +91,27 @@ class Board:
             tasks.create_task(self._while_watched(self._cluster.probe, _PROBE_SECONDS))
             tasks.create_task(self._while_watched(self._cluster.read_usage, _USAGE_SECONDS))
             tasks.create_task(self._keep_current())
+
+    async def explain(self, subject: str) -> Json:
+        """Raises MoksuError for something that is not there and that the timeline does not remember."""
+        if past := self._timeline.explain(subject):
+            return past.to_json()
+        explained = await self.adviser.explain(subject)
+        if failures := self._failed_launches(subject):
+            explained["sections"].insert(0, failures.to_json())
+        return explained
+
+    def _failed_launches(self, subject: str) -> Section | None:
+        namespace, _, name = subject.removeprefix("pod/").partition("/")
+        groups = (group for group in self.picture.pending if group.workload.startswith(f"{namespace}/"))
+        group = next((group for group in groups if name in group.pods), None)
+        if group is None:
+            return None
+        own = self._failures.by_workload(now := time.time()).get(group.workload)
+        failures = [own] if own else self._failures.unattributed(now)[-_MOST_FAILURES:]
+        rows = [(format_timestamp(failure.time), failure.claim, failure.message) for failure in failures]
+        title = "Its last launch failed" if own else "Launches that failed lately, perhaps for other pods"
+        return Section(title, ("When", "NodeClaim", "The cloud said"), rows) if rows else None
 
     async def _while_watched(self, poll: Callable[[], Awaitable[None]], seconds: float) -> None:
         while True:
@@ -118,19 +149,24 @@ class Board:
         waiting = waiting_pods(snapshot)
         totals = totals_of(entries.values(), len(waiting))
         self._history.record(now, totals)
-        self._timeline.nodes_seen(entries, now)
+        self._timeline.nodes_seen(entries, cluster.prices, now)
         return Picture(
             status=self._status(),
             cards={key: entry.card for key, entry in entries.items()},
             totals=totals,
             namespaces=cost_by_namespace(entries.values()),
             pending=waiting_groups(
-                waiting, self.adviser.verdicts, cluster.events.values() if waiting else ()
+                waiting,
+                self.adviser.verdicts,
+                cluster.events.values() if waiting else (),
+                self._failures.by_workload(now),
             ),
             savings=self.adviser.savings,
             moves=moves_under_way(snapshot),
             timeline=self._timeline.rows,
             history=self._history.samples,
+            bill=self._timeline.bill,
+            exposure=self.adviser.exposure,
         )
 
     def _status(self) -> Status:

@@ -17,7 +17,7 @@ from moksu.api.nodeclaim import DISRUPTION_REASON, DRAINED, DRIFTED, INITIALIZED
 from moksu.api.pod import SURGING, Pod
 from moksu.api.quantity import CPU, MEMORY, Resources, total
 from moksu.api.text import count
-from moksu.planning.model.planned_pods import awaited_pods, is_held, planned_pods, workload_of
+from moksu.planning.model.planned_pods import awaited_pods, bought_for, is_held
 from moksu.planning.model.records import MOVE
 from moksu.planning.snapshot import Snapshot
 from moksu.ui.prices import Prices
@@ -67,6 +67,8 @@ class Card(Model):
     memory: Gauge
     gpu: Gauge
     labels: tuple[str, ...]
+    other_labels: tuple[str, ...]
+    """Those that the card shows in other ways, or not at all. Only a search for `key=value` finds them."""
     pods: tuple[PodBox, ...]
 
 
@@ -77,6 +79,7 @@ class Entry:
     """Dollars an hour."""
     bought_for: tuple[str, ...]
     """Workloads, the one with the most pods first."""
+    launched: bool
     sources: tuple[object, ...]
 
 
@@ -123,6 +126,7 @@ def _entry(
     price = prices.of(first)
     by_namespace = _costs(price or 0.0, room, requested, pods)
     state, note = _state(claim, node, pods)
+    label_texts = {label: f"{label}={value}" for label, value in sorted(own.items())}
 
     def gauge(resource: str) -> Gauge:
         amount = used.get(resource) if used else None
@@ -144,12 +148,13 @@ def _entry(
         cpu=gauge(CPU),
         memory=gauge(MEMORY),
         gpu=gauge(GPU),
-        labels=tuple(f"{label}={value}" for label, value in sorted(own.items()) if _worth_showing(label)),
+        labels=tuple(text for label, text in label_texts.items() if _worth_showing(label)),
+        other_labels=tuple(text for label, text in label_texts.items() if not _worth_showing(label)),
         pods=tuple(sorted(map(_box, pods), key=lambda box: (box.workload, box.name))),
     )
-    planned = planned_pods(claim).most_common() if claim else ()
-    bought_for = tuple(dict.fromkeys(workload_of(name) for name, _ in planned))
-    return Entry(card, by_namespace, bought_for, (claim, node, pods, used, prices))
+    workloads = tuple(name for name, _ in bought_for(claim).most_common()) if claim else ()
+    launched = claim is None or bool(claim.provider_id)
+    return Entry(card, by_namespace, workloads, launched, (claim, node, pods, used, prices))
 
 
 def _allocatable(machine: Node | NodeClaim | None) -> Resources:
@@ -160,6 +165,8 @@ def _allocatable(machine: Node | NodeClaim | None) -> Resources:
 
 
 def _worth_showing(label: str) -> bool:
+    if label.endswith("nodeclass"):
+        return False
     return label == labels.ARCH or not (labels.is_set_by_cloud(label) or label in _SHOWN_ELSEWHERE)
 
 

@@ -80,6 +80,7 @@ class WatchedCluster:
         self._classes = WatchedClasses(self._client, self._cache.pools, self._changed)
         self._events: Reflector[Event] = Reflector(self._client, resources.EVENTS, keep=is_of_interest)
         self.events = self._events.store
+        self.claims = self._cache.claims
         self._catalog = catalog
         self._priced_for: object = None
         self._pricing = Worker()

@@ -40,6 +40,8 @@ class MoveUnderWay(Model):
     reason: str
     leaving: tuple[str, ...]
     arriving: tuple[str, ...]
+    nodes: int
+    """How many it takes away in all. `leaving` shrinks as they go."""
     launches: int
     pods: int
     saving: float
@@ -105,6 +107,7 @@ def moves_under_way(snapshot: Snapshot) -> tuple[MoveUnderWay, ...]:
             reason=str(record.reason),
             leaving=tuple(leaving[key]),
             arriving=tuple(arriving[key]),
+            nodes=record.nodes,
             launches=record.launches,
             pods=record.pods,
             saving=record.saving,

@@ -52,7 +52,7 @@ class _Routes:
     async def explanation(self, request: web.Request) -> web.StreamResponse:
         with self._admitted():
             try:
-                explained = await self._board.adviser.explain(request.query.get("subject", ""))
+                explained = await self._board.explain(request.query.get("subject", ""))
             except MoksuError as error:
                 raise web.HTTPNotFound(text=str(error)) from None
             shown = {key: explained[key] for key in ("object", "tone", "headline", "sections")}

@@ -28,6 +28,14 @@ class Section:
     notes: Sequence[str] = ()
     facts: Json = field(default_factory=dict)
 
+    def to_json(self) -> Json:
+        return {
+            "title": self.title,
+            "columns": list(self.columns),
+            "rows": [list(row) for row in self.rows],
+            "notes": list(self.notes),
+        }
+
 
 @dataclass(frozen=True)
 class Explanation:
@@ -50,14 +58,6 @@ class Explanation:
             "state": self.verdict.state,
             "tone": self.verdict.tone,
             "headline": self.verdict.headline,
-            "sections": [
-                {
-                    "title": each.title,
-                    "columns": list(each.columns),
-                    "rows": [list(row) for row in each.rows],
-                    "notes": list(each.notes),
-                }
-                for each in self.shown
-            ],
+            "sections": [section.to_json() for section in self.shown],
             "facts": self.facts,
         }

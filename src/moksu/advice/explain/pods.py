@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from moksu.advice.explain.explanation import Section, Verdict
 from moksu.advice.explain.lifecycle import launch_section, launch_stage
 from moksu.advice.explain.refusals import pool_sections, refusal_sections
+from moksu.advice.explain.relevance import relevant_refusals
 from moksu.advice.explain.situation import Placement, Situation
 from moksu.advice.explain.wording import (
     choice_text,
@@ -51,7 +52,7 @@ def verdict_of(situation: Situation, pod: Pod) -> Verdict:
         return _bound(pod) if pod.node_name else _not_planned(situation, pod)
     lead = f"its node {pod.node_name} is going, and " if pod.node_name else ""
     if placement.refused:
-        return Verdict(UNSCHEDULABLE, "error", sentence(lead + _refused(placement.refused)))
+        return Verdict(UNSCHEDULABLE, "error", sentence(lead + _refused(situation, pod, placement.refused)))
     if node := placement.new_node:
         text = f"a new {choice_text(node.choice)} in the pool {node.pool} would take it"
         return Verdict("needs-node", "info", sentence(lead + text))
@@ -93,7 +94,7 @@ def spot_section(situation: Situation, pod: Pod) -> Section:
     return Section("Spot share", notes=[f"{note}."], facts=facts)
 
 
-def _refused(group: Unschedulable) -> str:
+def _refused(situation: Situation, pod: Pod, group: Unschedulable) -> str:
     refusals = group.refusals
     if refusals[0].rule == "no-pool":
         return "no existing node can take it, and there is no NodePool to launch one"
@@ -101,6 +102,8 @@ def _refused(group: Unschedulable) -> str:
         return f"no node can take it: {group.reason}"
     if len({each.message for each in refusals}) == 1:
         return f"no pool can launch a node for it: {refusals[0].message}"
+    if len(relevant := relevant_refusals(pod, refusals, situation.snapshot.pools)) == 1:
+        return f"no pool can launch a node for it. The nearest is {relevant[0].pool}: {relevant[0].message}"
     return f"none of the {len(refusals)} pools can launch a node for it, each for the reason below"
 
 

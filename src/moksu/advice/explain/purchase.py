@@ -14,7 +14,7 @@ from moksu.api.text import count, listing
 from moksu.catalog.overlays import CAPACITY_APPLIED, PRICE_APPLIED
 from moksu.catalog.types import Choice
 from moksu.planning.model.buffers import is_virtual
-from moksu.planning.model.planned_pods import PLANNED_PODS, planned_pods, replaced_claims, workload_of
+from moksu.planning.model.planned_pods import BOUGHT_FOR, PLANNED_PODS, bought_for, replaced_claims
 from moksu.planning.model.records import replacement_of
 
 _MOST_ALTERNATIVES = 6
@@ -26,9 +26,7 @@ _MARKS = {
 
 
 def pods_section(situation: Situation, node: Node | None, claim: NodeClaim | None) -> Section:
-    planned: Counter[str] = Counter()
-    for key, number in planned_pods(claim).items() if claim else ():
-        planned[workload_of(key)] += number
+    planned = bought_for(claim) if claim else Counter[str]()
     present = Counter(
         pod.workload for pod in (situation.snapshot.pods_on(node) if node else ()) if pod.movable
     )
@@ -44,6 +42,8 @@ def pods_section(situation: Situation, node: Node | None, claim: NodeClaim | Non
     notes = _origin(situation, claim, bool(planned)) if claim else []
     if node is not None and not present:
         notes.append("It runs no pods that would need another node.")
+    if claim and recorded and BOUGHT_FOR not in claim.annotations:
+        notes.append("An older release bought it, and recorded only the pods that were last planned onto it.")
     if not recorded:
         rows = [(name, str(present[name])) for name in names]
         return Section("What it runs", ("Workload", "Pods"), capped(rows), notes, facts)
@@ -96,7 +96,8 @@ def alternatives_section(situation: Situation, claim: NodeClaim) -> Section:
 
 def _origin(situation: Situation, claim: NodeClaim, for_pods: bool) -> list[str]:
     pool, record = situation.snapshot.pools.get(claim.pool_name), replacement_of(claim)
-    if replaced := replaced_claims(claim):
+    # A later move that sends pods to a running node lists the nodes that they come from, too.
+    if (replaced := replaced_claims(claim)) and (record or BOUGHT_FOR not in claim.annotations):
         return [f"It was bought to replace {listing(replaced)}{f' ({record.reason})' if record else ''}."]
     if record is not None:
         return [f"It was bought to replace other nodes ({record.reason})."]

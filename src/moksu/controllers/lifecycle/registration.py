@@ -18,7 +18,7 @@ from moksu.controllers.context import Context
 from moksu.controllers.holds import start_hold
 from moksu.kube.conditions import false, true, unknown
 from moksu.kube.patches import add_finalizer, combine, set_annotations, set_labels
-from moksu.planning.model.planned_pods import PLANNED_PODS, REPLACES, planned_pods
+from moksu.planning.model.planned_pods import BOUGHT_FOR, PLANNED_PODS, REPLACES, planned_pods
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def _adoption(context: Context, claim: NodeClaim, node: Node) -> Json | None:
     annotations = {
         key: value
         for key, value in claim.annotations.items()
-        if key not in (PLANNED_PODS, REPLACES, DISRUPTION_PAUSED)
+        if key not in (BOUGHT_FOR, PLANNED_PODS, REPLACES, DISRUPTION_PAUSED)
     }
     owners = [to_json(owner) for owner in node.metadata.owner_references if owner.uid != claim.uid]
     settings = context.settings

@@ -19,7 +19,13 @@ from moksu.api.timestamps import parse_timestamp
 PLANNED_PODS = declare(
     "moksu.sh/planned-pods",
     "NodeClaim",
-    "The pods that the node was bought for, as JSON counts by `namespace/workload/spec digest`.",
+    "The pods that are planned onto the node, as JSON counts by `namespace/workload/spec digest`.",
+    set_by_moksu=True,
+)
+BOUGHT_FOR = declare(
+    "moksu.sh/bought-for",
+    "NodeClaim",
+    "The pods that the node was bought for, as JSON counts by `namespace/workload`. It never changes.",
     set_by_moksu=True,
 )
 HOLD_UNTIL = declare(
@@ -48,14 +54,32 @@ def count_classes(pods: Iterable[Pod]) -> Counter[str]:
     return Counter(map(class_key, pods))
 
 
+def count_workloads(pods: Iterable[Pod]) -> Counter[str]:
+    return Counter(pod.workload for pod in pods)
+
+
 def encode_planned(counts: Mapping[str, int]) -> str:
     return msgspec.json.encode(dict(counts), order="sorted").decode()
 
 
 def planned_pods(claim: NodeClaim) -> Counter[str]:
     """A missing or damaged annotation lists no pods, and kube-scheduler then places them."""
+    return _counts(claim, PLANNED_PODS)
+
+
+def bought_for(claim: NodeClaim) -> Counter[str]:
+    """By workload. A claim of an older release has only its planned pods, which later plans may have changed."""
+    if BOUGHT_FOR in claim.annotations:
+        return _counts(claim, BOUGHT_FOR)
+    workloads: Counter[str] = Counter()
+    for key, number in planned_pods(claim).items():
+        workloads[workload_of(key)] += number
+    return workloads
+
+
+def _counts(claim: NodeClaim, key: str) -> Counter[str]:
     try:
-        return +Counter(msgspec.json.decode(claim.annotations.get(PLANNED_PODS, "{}"), type=dict[str, int]))
+        return +Counter(msgspec.json.decode(claim.annotations.get(key, "{}"), type=dict[str, int]))
     except msgspec.DecodeError:
         return Counter()
 

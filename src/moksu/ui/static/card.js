@@ -76,7 +76,7 @@ export function paintCard(element, card, { blocked, move, size, words }) {
 }
 
 function noteOf(card, blocked, move) {
-  if (move) return `replaces ${format.count(move.leaving.length, "node")}`;
+  if (move) return `replaces ${format.count(move.nodes, "node")}`;
   if (card.note) return card.note;
   if (blocked) return `${format.monthly(blocked.hourly)}/mo blocked`;
   const gpus = card.gpu.allocatable ? ` · ${card.gpu.requested}/${card.gpu.allocatable} GPU` : "";

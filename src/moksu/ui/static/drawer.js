@@ -7,6 +7,8 @@ import { choose, view } from "./view.js";
 
 const REFRESH_MILLISECONDS = 2000;
 const KINDS = new Map([["nodeclaim", "Node"], ["nodepool", "Node pool"]]);
+// These name a row of the timeline, and get their title with their explanation.
+const isPast = (subject) => /^(decision|history)\//.test(subject);
 
 const drawer = find("#drawer");
 let shown = { subject: "" };
@@ -20,9 +22,9 @@ export function drawDrawer() {
   const card = [...picture.nodes.values()].find((each) => each.subject === view.open);
   const [kind, ...name] = view.open.split("/");
   setText(find("#drawer-kind"), KINDS.get(kind) ?? format.sentence(kind));
-  setText(find("#drawer-title"), card?.name ?? name.join("/"));
+  if (!isPast(view.open)) setText(find("#drawer-title"), card?.name ?? name.join("/"));
   drawContents(card);
-  const basis = [card, picture.savings, picture.pending, picture.totals, picture.lost];
+  const basis = [card, picture.savings, picture.pending, picture.totals, picture.timeline, picture.lost];
   const outdated = !shown.basis || basis.some((part, index) => part !== shown.basis[index]);
   if (outdated && !shown.busy) explain(Object.assign(shown, { basis }));
 }
@@ -35,6 +37,7 @@ function switchTo(subject) {
   drawer.hidden = !subject;
   document.body.classList.toggle("explaining", Boolean(subject));
   show({ tone: "plain", headline: "Working it out…", sections: [] });
+  drawer.scrollTop = 0;
   if (subject) drawer.focus();
   else if (focusWasInside) opener?.focus();
 }
@@ -61,18 +64,34 @@ async function explain(asked) {
   }, rest);
 }
 
-function show({ tone, headline, sections }) {
+function show({ object, tone, headline, sections }) {
+  if (isPast(shown.subject)) setText(find("#drawer-title"), object ?? "…");
   find("#headline").dataset.tone = tone;
   setText(find("#headline"), format.sentence(headline));
   find("#why").replaceChildren(...sections.map(section));
 }
 
 function section({ title, columns, rows, notes }) {
-  const isUsed = (_, column) => rows.some((row) => row[column]);
-  const line = (tag, cells) => el("tr", ...cells.filter(isUsed).map((cell) => el(tag, cell)));
+  const used = (rows[0] ?? []).map((_, column) => column).filter((column) => rows.some((row) => row[column]));
+  const cell = (tag, text, column) => {
+    const element = el(tag, linked(text));
+    // On a narrow screen each cell stands on a line of its own, under its column's name.
+    element.dataset.column = columns[column] ?? "";
+    return element;
+  };
+  const line = (tag, cells) => el("tr", ...used.map((column) => cell(tag, cells[column], column)));
   const head = columns.length > 0 && el("thead", line("th", columns));
   const table = el(`table.${head ? "" : "pairs"}`, head, el("tbody", ...rows.map((row) => line("td", row))));
   return el("section", el("h3", title), rows.length > 0 && table, ...notes.map((note) => el("p", note)));
+}
+
+/** In the record of something past, the nodes that still exist can be opened. */
+function linked(text) {
+  const card = isPast(shown.subject) && (picture.nodes.get(text) ?? picture.nodes.get(`node/${text}`));
+  if (!card) return text;
+  const button = el("button.link", text);
+  button.dataset.open = card.subject;
+  return button;
 }
 
 /** The node's pods as buttons, which is the keyboard's way to them, and its labels. */

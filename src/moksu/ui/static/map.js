@@ -109,7 +109,7 @@ function newNode(tile) {
 function updateNode(element, card, { blocked, moves, words, tiles, choices }) {
   const blocker = blocked.get(card.id);
   const details = { blocked: blocker, move: moves.get(card.id), size: view.size, words };
-  const signature = JSON.stringify([choices, blocker, details.move?.leaving.length]);
+  const signature = JSON.stringify([choices, blocker, details.move?.nodes]);
   element.classList.toggle("chosen", view.open === card.subject);
   const last = drawn.get(element);
   if (last?.card === card && last.signature === signature) return;
@@ -152,16 +152,17 @@ function drawHeading(shown) {
 
 function drawMoves() {
   const lines = picture.moves.slice(0, MOST_MOVES).map((move) => {
-    const leaving = format.count(move.leaving.length, "node");
+    const leaving = format.count(move.nodes, "node");
     const action = move.launches ? `Replacing ${leaving} with ${move.launches}` : `Removing ${leaving}`;
-    return [move.leaving[0], action, `${move.reason}, ${format.count(move.pods, "pod")} to move`, -move.saving];
+    const left = move.leaving.length < move.nodes ? `, ${format.count(move.leaving.length, "node")} to go` : "";
+    return [move.leaving[0], action, `${move.reason}, moving ${format.count(move.pods, "pod")}${left}`, -move.saving];
   });
   const more = picture.moves.length - lines.length;
   sync(find("#moves"), more ? [...lines, ["", `and ${format.count(more, "more move")}`, "", 0]] : lines, {
     key: ([first]) => first,
     create: () => el("li", el("b"), el("span"), el("b.amount")),
     update({ children }, [, action, why, hourly]) {
-      [action, why, hourly ? format.change(hourly) : ""].forEach((text, index) => setText(children[index], text));
+      [action, why, hourly ? `planned ${format.change(hourly)}` : ""].forEach((text, index) => setText(children[index], text));
     },
   });
 }
@@ -174,7 +175,7 @@ function drawLegend(cards, tiles) {
   } else {
     const workloads = view.colour === "workload" ? largestWorkloads(cards) : [];
     keys = [
-      ...workloads.map((workload) => ["running", format.nameOf(workload), workload]),
+      ...workloads.map((workload) => ["running", workload, workload]),
       ...(workloads.length ? states : ["running", ...states]).map((state) => [state, format.words(state)]),
       ...(picture.totals.cpu.used === null ? [] : [["used", "In use"]]),
     ];

@@ -6,12 +6,13 @@ import * as format from "./format.js";
 import { podMatches, wordsOf } from "./search.js";
 import { view } from "./view.js";
 
-const MOST_NAMESPACES = 50;
+const MOST_ROWS = 200;
 const WAITING = { blocked: ["!", "error"], waiting: ["…", "plain"], coming: ["↑", "info"] };
 const HAPPENING = {
   launch: ["↑", "info"],
   removal: ["↓", "plain"],
   decision: ["✓", "ok"],
+  cancelled: ["×", "warning"],
   warning: ["!", "warning"],
   note: ["•", "plain"],
 };
@@ -20,13 +21,14 @@ export function drawPanels() {
   if (!picture.status.loaded) return;
   drawNamespaces();
   drawPending();
+  drawExposure();
   drawSavings();
   drawTimeline();
 }
 
 function drawNamespaces() {
   const dearest = picture.namespaces[0]?.[1];
-  sync(find("#namespaces ul"), picture.namespaces.slice(0, MOST_NAMESPACES), {
+  sync(find("#namespaces ul"), picture.namespaces, {
     key: ([name]) => name,
     create: () => el("li", el("button", el("span.name"), el("span.bar", el("i")), el("span.amount"))),
     update({ firstChild: button }, [name, hourly]) {
@@ -38,24 +40,57 @@ function drawNamespaces() {
       setText(find(".amount", button), format.monthly(hourly));
     },
   });
+  setText(find("#namespaces .aside"), dearest ? `${format.count(picture.namespaces.length, "namespace")}, a month` : "");
   setText(find("#namespaces .empty"), dearest ? "" : "No pod requests room on a node with a price.");
 }
 
 function drawPending() {
   const words = wordsOf(view.q);
-  const rows = picture.pending
-    .filter((group) => podMatches({ workload: group.workload, name: group.subject }, words))
-    .map((group) => ({
-      key: `${group.workload} ${group.reason}`,
+  const rows = picture.pending.flatMap((group) => {
+    const { workload } = group;
+    const rest = words.filter((word) => word !== group.state);
+    const names = group.pods.filter((name) => podMatches({ workload, name }, rest));
+    if (!names.length) return [];
+    const whole = names.length === group.count;
+    return {
+      key: `${workload} ${group.reason}`,
       sign: WAITING[group.state],
-      title: `${format.number(group.count)} × ${group.workload}`,
+      title: `${whole ? "" : `${format.number(names.length)} of `}${format.number(group.count)} × ${workload}`,
       detail: group.reason,
       amount: format.duration(now() - group.since),
-      open: group.subject,
-    }));
+      open: whole ? group.subject : `pod/${format.namespaceOf(workload)}/${names[0]}`,
+    };
+  });
   const { pending } = picture.totals;
   const empty = pending ? "None of them matches the search." : "Every pod has a node.";
   drawRows("#pending", rows, pending ? format.number(pending) : "", empty);
+}
+
+function drawExposure() {
+  const { exposure, status } = picture;
+  if (!exposure) return drawRows("#exposure", [], "", status.advised ? "Not known here." : "Counting replicas…");
+  const { services, on_one_node: onNode, in_one_zone: inZone } = exposure;
+  const zonal = inZone.filter((service) => !service.node);
+  const words = wordsOf(view.q);
+  const rows = [...onNode, ...zonal]
+    .filter(({ workload }) => podMatches({ workload, name: "" }, words))
+    .map(({ workload, replicas, serving, node, zone }) => ({
+      key: workload,
+      sign: node ? ["!", "warning"] : ["•", "plain"],
+      title: workload,
+      detail:
+        `${serving === replicas ? "All" : `${serving} ready of`} ${replicas} replicas ` +
+        (node ? `on ${node.split(".")[0]}` : `in ${zone}`),
+      amount: node ? "one node" : "one zone",
+      search: view.q === workload ? "" : workload,
+    }));
+  const exposed = onNode.length + zonal.length;
+  const empty = exposed
+    ? "None of them matches the search."
+    : services
+      ? "No replicated service depends on one node or zone."
+      : "No service has several replicas.";
+  drawRows("#exposure", rows, exposed ? `${exposed} of ${format.count(services, "service")}` : "", empty);
 }
 
 function drawSavings() {
@@ -76,9 +111,7 @@ function drawSavings() {
   });
   const rows = [
     ...savings.moves.map((move) => row(move, ["$", "ok"], move.title)),
-    ...savings.blockers.map((blocker) =>
-      row(blocker, ["×", "warning"], `${format.words(blocker.title)} keeps ${format.count(blocker.nodes.length, "node")}`),
-    ),
+    ...savings.blockers.map((blocker) => row(blocker, ["×", "warning"], blockerTitle(blocker))),
   ];
   const causes = savings.otherCauses.map(([cause, nodes]) => `${format.words(cause).toLowerCase()} (${nodes})`);
   const sums = `${format.monthly(savings.possible)}/mo now · ${format.monthly(savings.blocked)}/mo blocked`;
@@ -89,32 +122,39 @@ function drawSavings() {
   }
 }
 
+function blockerTitle({ title, nodes }) {
+  const pools = new Set(nodes.map((id) => picture.nodes.get(id)?.pool).filter(Boolean));
+  const where = pools.size === 1 ? ` of pool ${[...pools][0]}` : "";
+  return `${format.words(title)} keeps ${format.count(nodes.length, "node")}${where}`;
+}
+
 function drawTimeline() {
   const rows = picture.timeline.map((happening) => ({
-    key: `${happening.time} ${happening.kind} ${happening.subject || happening.title}`,
+    key: happening.subject,
     sign: HAPPENING[happening.kind],
     title: happening.title,
     detail: [format.clock(happening.time), happening.detail].filter(Boolean).join(" · "),
     amount: happening.hourly ? format.change(happening.hourly) : "",
     open: happening.subject,
   }));
-  const decisions = picture.timeline.filter((happening) => happening.kind === "decision");
-  const saved = -decisions.reduce((sum, decision) => sum + decision.hourly, 0);
-  drawRows("#timeline", rows, saved > 0 ? `these save ${format.monthly(saved)}/mo` : "", "Nothing has happened yet.");
+  const { hourly, since } = picture.bill ?? {};
+  const bill = `bill ${hourly < 0 ? "down" : "up"} ${format.monthly(hourly)}/mo since ${since && format.clock(since)}`;
+  drawRows("#timeline", rows, hourly ? bill : "", "Nothing has happened yet.");
 }
 
 function drawRows(panel, rows, aside, empty) {
-  sync(find(`${panel} ul`), rows, {
+  sync(find(`${panel} ul`), rows.slice(0, MOST_ROWS), {
     key: (row) => row.key,
     create: (row) =>
-      el("li", el(row.open ? "button.row" : "div.row", el("span.sign"), el("b"), el("span.amount"), el("span.detail"))),
+      el("li", el("button.row", el("span.sign"), el("b"), el("span.amount"), el("span.detail"))),
     update({ firstChild: element }, row) {
       [row.sign[0], row.title, row.amount, row.detail].forEach((text, index) => setText(element.children[index], text));
       element.firstChild.ariaHidden = true;
       element.dataset.tone = row.sign[1];
-      if (row.open) element.dataset.open = row.open;
+      Object.assign(element.dataset, row.open ? { open: row.open } : { search: row.search });
     },
   });
   setText(find(`${panel} .aside`), aside);
-  setText(find(`${panel} .empty`), rows.length ? "" : empty);
+  const more = rows.length > MOST_ROWS ? `And ${format.number(rows.length - MOST_ROWS)} more, which a search finds.` : "";
+  setText(find(`${panel} .empty`), rows.length ? more : empty);
 }

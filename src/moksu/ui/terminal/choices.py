@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from moksu.ui.cards import Card
+from moksu.ui.terminal.search import card_matches
 
 Sort = Literal["cost", "waste", "cpu", "memory", "pods", "age", "name", "pool", "zone", "type", "state"]
 
@@ -39,12 +40,12 @@ class Choices:
     typing: bool = False
     quit: bool = False
 
-    def matches(self, *texts: str) -> bool:
-        haystack = " ".join(texts).lower()
-        return all(word in haystack for word in self.filter.lower().split())
+    @property
+    def words(self) -> list[str]:
+        return self.filter.lower().split()
 
     def select(self, cards: Iterable[Card]) -> list[Card]:
-        wanted = (card for card in cards if not self.filter or self.matches(*_words_of(card)))
+        wanted = (card for card in cards if card_matches(card, self.words))
         return sorted(wanted, key=lambda card: (_ORDERS[self.sort](card), card.name), reverse=self.reverse)
 
     def press(self, keys: str) -> None:
@@ -77,8 +78,3 @@ class Choices:
         elif key == "q":
             self.quit = True
         self.first_row = max(0, self.first_row + _SCROLLS.get(key, 0))
-
-
-def _words_of(card: Card) -> list[str]:
-    own = (card.id, card.name, card.pool, card.zone, card.instance_type, card.capacity_type, card.state)
-    return [*own, *card.labels, *(f"{pod.workload} {pod.name}" for pod in card.pods)]

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
+from moksu.api.exposure import ExposedService, Exposure
 from moksu.api.text import count, printable
 from moksu.catalog.types import HOURS_A_MONTH
 from moksu.ui.board import Picture
 from moksu.ui.cards import Card, Gauge
 from moksu.ui.terminal.choices import Choices
+from moksu.ui.terminal.search import waiting_matches
 
 _STYLES = {
     "launching": "cyan",
@@ -146,8 +148,9 @@ def _sections(picture: Picture, choices: Choices, now: float, most: int | None) 
         "PENDING": [
             _text(f"{each.count} × {each.workload}: {each.reason}", _STYLES.get(each.state, ""))
             for each in picture.pending
-            if choices.matches(each.workload, each.state)
+            if waiting_matches(each, choices.words)
         ],
+        "SINGLE POINTS OF FAILURE": _exposed(picture.exposure or Exposure()),
         "SAVINGS": [
             *(_text(f"{_monthly(each.hourly)} now: {each.title}") for each in moves),
             *(_text(f"{_monthly(each.hourly)} blocked: {each.detail}", "yellow") for each in blockers),
@@ -166,6 +169,21 @@ def _sections(picture: Picture, choices: Choices, now: float, most: int | None) 
         more = f" (and {len(rows) - most} more)" if most and len(rows) > most else ""
         lines += [Text(), Text(title + more, "bold"), *rows[:most]] if rows else []
     return lines
+
+
+def _exposed(exposure: Exposure) -> list[Text]:
+    def line(service: ExposedService, place: str, style: str) -> Text:
+        ready = "all" if service.serving == service.replicas else f"{service.serving} ready of"
+        return _text(f"{service.workload}: {ready} {service.replicas} replicas {place}", style)
+
+    return [
+        *(line(service, f"on node {service.node}", "yellow") for service in exposure.on_one_node),
+        *(
+            line(service, f"in zone {service.zone}", "")
+            for service in exposure.in_one_zone
+            if not service.node
+        ),
+    ]
 
 
 def _status_line(choices: Choices, shown: int, matching: int) -> Text:
