@@ -22,13 +22,21 @@ class CacheKey(Generic[T]):
     """Names one cache, and says how to make it. The module that fills the cache declares its key."""
 
     create: Callable[[], T]
+    whole_cluster: bool = False
+    """Plans for a few of the pools use it too, in place of one of their own."""
 
 
 class Caches:
-    def __init__(self) -> None:
+    def __init__(self, whole: "Caches | None" = None) -> None:
         self._by_key: dict[CacheKey[Any], Any] = {}
+        self._whole = whole
+
+    def for_part(self) -> "Caches":
+        return Caches(self)
 
     def __getitem__(self, key: CacheKey[T]) -> T:
+        if key.whole_cluster and self._whole is not None:
+            return self._whole[key]
         if key not in self._by_key:
             self._by_key.setdefault(key, key.create())
         return cast(T, self._by_key[key])

@@ -25,6 +25,7 @@ from moksu.planning.plan import Narrowing, Plan, Refusal, Unschedulable
 from moksu.planning.scheduling.attempts import simple_schedule
 from moksu.planning.scheduling.improvement import improvements
 from moksu.planning.scheduling.outcome import to_plan
+from moksu.planning.scheduling.parts import independent_parts, joined
 from moksu.planning.scheduling.pending import pods_to_place
 from moksu.planning.scheduling.refusals import narrow
 from moksu.planning.scheduling.schedule import Schedule
@@ -37,6 +38,13 @@ def plan_provisioning(snapshot: Snapshot, now: float, settings: Settings, *, opt
     """Room for the pending pods, those on nodes that are being deleted, and the buffers."""
     if not (pods := pods_to_place(snapshot) + buffer_pods(snapshot, settings)):
         return Plan()
+    parts = independent_parts(snapshot, pods, settings)
+    return joined([_provision(part, own, now, settings, optimise=optimise) for part, own in parts])
+
+
+def _provision(
+    snapshot: Snapshot, pods: list[Pod], now: float, settings: Settings, *, optimise: bool
+) -> Plan:
     scope, classes = prepare(snapshot, pods, now, settings)
     solve = partial(_plan, classes=classes, pending=True, optimise=optimise)
     return spread_within_price(scope, classes, solve) if optimise else solve(scope)

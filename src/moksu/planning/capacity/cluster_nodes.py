@@ -270,3 +270,8 @@ def cluster_nodes(snapshot: Snapshot) -> ClusterNodes:
     if (cluster := known.get(snapshot)) is None:
         cluster = known[snapshot] = ClusterNodes(proxy(snapshot), snapshot.caches[_READER].read(snapshot))
     return cluster
+
+
+def share_nodes(snapshot: Snapshot, part: Snapshot) -> None:
+    """`part` differs only in its pools, and must not be used once `snapshot` has gone."""
+    part.caches[_BY_SNAPSHOT][part] = cluster_nodes(snapshot)

@@ -113,7 +113,9 @@ def limits_of(scope: Scope) -> list[Limit]:
 _Size = tuple[Resources, float, Mapping[str, str]]
 
 _COUNTED: CacheKey[WeakKeyDictionary[ClusterNodes, list[CountedNode]]] = CacheKey(WeakKeyDictionary)
-_SIZES: CacheKey[WeakKeyDictionary[ExistingNode, tuple[object, _Size]]] = CacheKey(WeakKeyDictionary)
+_SIZES: CacheKey[WeakKeyDictionary[ExistingNode, tuple[object, _Size]]] = CacheKey(
+    WeakKeyDictionary, whole_cluster=True
+)
 """A size is kept with the instance types that it was read from. Successive snapshots share their unchanged nodes."""
 
 

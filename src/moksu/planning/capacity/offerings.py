@@ -154,7 +154,7 @@ def offering_table(snapshot: Snapshot, settings: Settings, demands: LabelDemands
     )
 
 
-_POOL_RULES = CacheKey(RecentMemo[PoolRules])
+_POOL_RULES = CacheKey(RecentMemo[PoolRules], whole_cluster=True)
 
 
 def rules_of_pool(pool: NodePool, snapshot: Snapshot) -> PoolRules:
