@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from moksu.api.annotations import declare
 from moksu.api.labels import POD_TEMPLATE_HASH
 from moksu.api.meta import Condition, Model, Object, ObjectMeta, OwnerReference, find_condition
+from moksu.api.pod_fields import has_unknown_fields
 from moksu.api.podspec import Container, PodSpec, ResourceRequirements
 from moksu.api.quantity import Quantity, Resources, format_resources, largest, parse_resources
 
@@ -40,6 +41,7 @@ class Pod(Object):
     ready: bool = False
     unschedulable: bool = False
     """kube-scheduler has tried the pod and found no node."""
+    has_unknown_fields: bool = False
     nominated_node_name: str = ""
     start_time: datetime | None = None
     ready_changed: datetime | None = None
@@ -165,6 +167,7 @@ def decode_pod(data: bytes | msgspec.Raw) -> Pod:
         phase=intern(status.phase),
         ready=ready is not None and ready.status == "True",
         unschedulable=scheduled is not None and scheduled.reason == "Unschedulable",
+        has_unknown_fields=has_unknown_fields(data),
         nominated_node_name=status.nominated_node_name,
         start_time=status.start_time,
         ready_changed=ready.last_transition_time if ready else None,

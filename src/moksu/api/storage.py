@@ -14,6 +14,8 @@ MIGRATED_PROVISIONERS = {
     "kubernetes.io/vsphere-volume": "csi.vsphere.vmware.com",
 }
 """The CSI driver to which Kubernetes hands each in-tree provisioner's volumes."""
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+"""kube-scheduler sets it on a claim to have the volume made for that node. It stays once the claim is bound."""
 
 
 class VolumeClaimStatus(Model):

@@ -140,6 +140,7 @@ class Binder:
                 self._unsure.add(planned.key)
                 raise
             BINDINGS.labels("bound").inc()
+            context.events.normal(planned, "Scheduled", f"Successfully assigned {planned.key} to {node_name}")
             if (pod := context.cache.pods.get(planned.key)) and pod.uid == planned.uid:
                 context.cache.pods.assume(replace(pod, node_name=node_name, unschedulable=False))
 

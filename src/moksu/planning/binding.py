@@ -10,14 +10,15 @@ from dataclasses import dataclass
 
 from moksu.api.nodeclaim import INITIALIZED
 from moksu.api.pod import Pod
-from moksu.api.podspec import DEFAULT_SCHEDULER
 from moksu.api.settings import Settings
 from moksu.planning.capacity.cluster_nodes import ClusterNodes, cluster_nodes
 from moksu.planning.capacity.existing_node import ExistingNode, NodeState
 from moksu.planning.capacity.scope import Scope
+from moksu.planning.constraints.binding_doubts import bindable_now
 from moksu.planning.constraints.domain_counts import DomainCounts
 from moksu.planning.constraints.ordering import in_order, rules_of
 from moksu.planning.constraints.pod_classes import PodClass, classify, group_replicas
+from moksu.planning.model.binding_rules import can_bind
 from moksu.planning.model.bits import Bits, from_flags, union
 from moksu.planning.model.planned_pods import class_key, is_held, replaced_claims
 from moksu.planning.scheduling.first_fit import fill_planned
@@ -59,11 +60,7 @@ def plan_bindings(snapshot: Snapshot, now: float, settings: Settings) -> Binding
     if max(waited.values()) < PATIENCE_SECONDS:
         present |= cluster.in_state[NodeState.COMING]
     scope = Scope(snapshot, now, settings, (group.spec for group in groups), present=present)
-    classes = [
-        pod_class
-        for pod_class in classify(groups, scope)
-        if not pod_class.problem and not pod_class.volumes.unbound
-    ]
+    classes = bindable_now(classify(groups, scope), scope, ready)
     schedule = Schedule(scope, classes)
     fill_planned(schedule, in_order(schedule.topology), ready)
     finished = [index for index, seconds in waited.items() if _is_finished(schedule, index, seconds, ready)]
@@ -103,9 +100,8 @@ def _candidates(snapshot: Snapshot, cluster: ClusterNodes, ready: Iterable[int])
         pod
         for pod in (snapshot.unbound_pods if awaited else ())
         if pod.active
-        and pod.spec.scheduler_name == DEFAULT_SCHEDULER
-        and not pod.spec.resource_claims
-        and not (pod.spec.scheduling_gates or pod.nominated_node_name)
+        and can_bind(pod)
+        and not (pod.nominated_node_name or snapshot.promised_node(pod))
         and (key := class_key(pod)) in awaited
         and (pod.unschedulable or awaited[key])
     ]

@@ -19,7 +19,7 @@ from moksu.api.meta import Object
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.nodepool import NodePool
 from moksu.api.pod import Pod
-from moksu.api.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
+from moksu.api.storage import SELECTED_NODE, CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
 from moksu.api.vertical import VerticalPodAutoscaler
 from moksu.api.workloads import (
     DaemonSet,
@@ -127,6 +127,38 @@ class Snapshot:
     @property
     def unbound_pods(self) -> tuple[Pod, ...]:
         return self.pods_by_node.get("", ())
+
+    @cached_property
+    def promised_pods(self) -> Mapping[str, tuple[Pod, ...]]:
+        """By node name, the unbound pods that kube-scheduler keeps room for there.
+
+        Each waits for the pods that it has preempted to end, or for its volume to be made.
+        """
+        promised: dict[str, list[Pod]] = defaultdict(list)
+        for pod in self.unbound_pods:
+            if name := self.promised_node(pod):
+                promised[name].append(pod)
+        return {name: tuple(pods) for name, pods in promised.items()}
+
+    def promised_node(self, pod: Pod) -> str:
+        """Empty where there is none."""
+        name = pod.nominated_node_name or (self._selected_node(pod) if pod.spec.volumes else "")
+        return name if name in self.nodes and pod.active and not pod.node_name else ""
+
+    def _selected_node(self, pod: Pod) -> str:
+        for volume in pod.spec.volumes:
+            source = volume.persistent_volume_claim
+            name = source.claim_name if source else f"{pod.name}-{volume.name}" if volume.ephemeral else ""
+            claim = self.volume_claims.get(f"{pod.namespace}/{name}")
+            if claim is None or SELECTED_NODE not in claim.annotations:
+                continue
+            # kube-scheduler takes a moment to see that the volume is there. An older volume was another pod's.
+            made = self.volumes.get(claim.spec.volume_name)
+            if not claim.spec.volume_name or (
+                made and made.created_at > pod.created_at and not pod.unschedulable
+            ):
+                return claim.annotations[SELECTED_NODE]
+        return ""
 
     def pods(self) -> Iterator[Pod]:
         for on_node in self.pods_by_node.values():

@@ -33,7 +33,7 @@ class NodeState(Enum):
 
 @dataclass(frozen=True, slots=True)
 class NodeUsage:
-    """What the pods on a node take from it."""
+    """What the pods on a node take from it, with those that kube-scheduler has promised room there."""
 
     pods: tuple[Pod, ...] = ()
     requests: Resources = field(default_factory=dict)
@@ -88,6 +88,8 @@ class NodeReader:
         ports_by_spec: dict[int, tuple[HostPort, ...]] = {}
         for name, node, claim in _pairs(snapshot):
             pods = snapshot.pods_by_node.get(name, ()) if node else ()
+            if name in snapshot.promised_pods:
+                pods += snapshot.promised_pods[name]
             existing = last.get(name)
             usage = (
                 existing.usage if existing and existing.usage.pods is pods else _usage_of(pods, ports_by_spec)

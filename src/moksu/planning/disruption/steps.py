@@ -17,7 +17,7 @@ from moksu.api.settings import Settings
 from moksu.planning.disruption.pricing import NodePrices
 from moksu.planning.disruption.survey import disruption_cost
 from moksu.planning.disruption.what_if import still_fit
-from moksu.planning.model.blockers import node_blocker, pod_blocker
+from moksu.planning.model.blockers import node_blocker, pod_blocker, promise_blocker
 from moksu.planning.model.budgets import Allowance, allowance_of, is_down, is_tainted, usage_by_pool
 from moksu.planning.model.decisions import Cause, Reason
 from moksu.planning.model.drift import grace_period
@@ -208,7 +208,7 @@ def last_objection(
     pinned: set[str] = set()
     for name, node in nodes.items():
         pods = snapshot.pods_on(node)
-        stay = node_blocker(node, settings)
+        stay = node_blocker(node, settings) or promise_blocker(node, snapshot)
         if bounded and grace_period(snapshot.claims.get(name, claims[0])) < math.inf:
             pinned |= {pod.key for pod in pods if pod_blocker([pod], pdbs, snapshot, now, settings)}
         else:

@@ -15,7 +15,13 @@ from moksu.api.meta import ObjectMeta
 from moksu.api.pod import Pod
 from moksu.api.podspec import VolumeClaimSpec
 from moksu.api.requirements import NodeSelector, NodeSelectorTerm, Requirement
-from moksu.api.storage import MIGRATED_PROVISIONERS, PersistentVolume, PersistentVolumeClaim, StorageClass
+from moksu.api.storage import (
+    MIGRATED_PROVISIONERS,
+    SELECTED_NODE,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+)
 from moksu.planning.filters.static_volumes import LOCAL_DRIVER, StaticVolumes
 from moksu.planning.model.admission import is_admitted
 from moksu.planning.model.label_index import NAME_FIELD
@@ -27,7 +33,6 @@ UNLIMITED_ATTACHMENTS = 1 << 30
 
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
-_SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _ZONAL_LABELS = (
     keys.ZONE,
     keys.REGION,
@@ -168,7 +173,7 @@ class Storage:
             return self._awaiting_volume(claim, storage_class, pod)
         driver = MIGRATED_PROVISIONERS.get(storage_class.provisioner, storage_class.provisioner)
         topology = _allowed_topology(storage_class)
-        if (node_name := claim.annotations.get(_SELECTED_NODE)) in self._snapshot.nodes:
+        if (node_name := claim.annotations.get(SELECTED_NODE)) in self._snapshot.nodes:
             named = Requirement(key=NAME_FIELD, operator="In", values=(str(node_name),))
             topology.append(NodeSelector(node_selector_terms=(NodeSelectorTerm(match_fields=(named,)),)))
         return _Needs(driver=driver, topology=topology, unbound=True)

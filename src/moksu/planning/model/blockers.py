@@ -38,6 +38,14 @@ def state_blocker(claim: NodeClaim, node: Node | None, snapshot: Snapshot) -> St
         return Stay(Cause.NODE_ANNOTATION, reason, f"NodeClaim/{claim.name}")
     if is_held(node) or any(name in snapshot.claims for name in replaced_claims(claim)):
         return EXPECTING_PODS
+    return promise_blocker(node, snapshot)
+
+
+def promise_blocker(node: Node, snapshot: Snapshot) -> Stay | None:
+    for pod in snapshot.promised_pods.get(node.name, ()):
+        if not pod.is_daemon:
+            message = f"kube-scheduler keeps room on it for pod {pod.key}"
+            return Stay(Cause.EXPECTING_PODS, message, f"Pod/{pod.key}")
     return None
 
 

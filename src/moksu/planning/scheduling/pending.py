@@ -15,7 +15,7 @@ from moksu.planning.snapshot import Snapshot
 def pods_to_place(snapshot: Snapshot) -> list[Pod]:
     """Lists the pods that kube-scheduler has found no node for, and those that a drain is about to evict."""
     cluster = cluster_nodes(snapshot)
-    pods = [pod for pod in snapshot.unbound_pods if is_provisionable(pod)]
+    pods = [pod for pod in snapshot.unbound_pods if is_provisionable(pod) and not snapshot.promised_node(pod)]
     budgets = list(snapshot.pdbs.values())
     for index in members(cluster.in_state[NodeState.LEAVING]):
         existing = cluster.nodes[index]
