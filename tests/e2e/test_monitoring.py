@@ -119,11 +119,16 @@ def test_everything_that_dashboards_and_alerts_use_is_exported(cluster, moksu, t
     cluster.wait_for_pods(3, "app=web")
     assert controller.metric("moksu_hourly_cost_dollars") == pytest.approx(0.3)
 
-    # One node is left empty and goes. The budget blocks savings on the others, and then holds a drain.
+    # One node is left empty and goes. The budget keeps the others, which could not be cheaper, and then holds a drain.
     cluster.apply(pdb("web", maxUnavailable=0))
     cluster.scale("web", 2)
     wait_until(lambda: controller.metric("moksu_savings_hourly_dollars_total") == pytest.approx(0.1))
-    wait_until(lambda: controller.metric("moksu_blocked_savings_hourly_dollars") > 0)
+    wait_until(
+        lambda: (
+            'moksu_blocked_savings_hourly_dollars{nodepool="default",reason="pdb"} 0.0'
+            in controller.metrics_text()
+        )
+    )
     missing()
     cluster.delete("Node", cluster.ready_pods("app=web")[0]["spec"]["nodeName"])
     try:

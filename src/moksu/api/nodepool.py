@@ -33,6 +33,10 @@ class Budget(Model):
     reasons: tuple[str, ...] | None = None
     """None covers every reason, and empty covers none."""
 
+    @property
+    def allows_nothing(self) -> bool:
+        return self.nodes.removesuffix("%").strip("0") == ""
+
 
 class Disruption(Model):
     consolidation_policy: str = WHEN_EMPTY_OR_UNDERUTILIZED

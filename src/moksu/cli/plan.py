@@ -9,6 +9,7 @@ from moksu.api.settings import Settings
 from moksu.cli.inputs import read_inputs
 from moksu.cli.options import CatalogFile, Context, Files, Kubeconfig, Output, Region, plain_console, warn
 from moksu.cli.plan_disruption import disruption_json, print_disruption
+from moksu.cli.plan_exposure import exposure_json, planned_exposure, print_exposure
 from moksu.cli.plan_report import plan_json, print_plan, print_price_note
 from moksu.cli.settings import PLANNING_GROUPS, with_settings
 from moksu.planning.launches import plan_launches
@@ -39,6 +40,7 @@ def command(
     plan = plan_launches(snapshot, inputs.now, settings)
     report = plan_json(plan, snapshot, prices, solve_seconds=time.perf_counter() - started)
     gc.enable()
+    report["exposure"] = exposure_json(planned_exposure(plan, snapshot))
     if snapshot.claims:
         report["disruption"] = disruption_json(snapshot, inputs.now, settings)
     if not inputs.from_cluster:
@@ -53,6 +55,7 @@ def command(
     else:
         console = plain_console()
         print_plan(console, report)
+        print_exposure(console, report["exposure"], "With these nodes" if plan.new_nodes else "Now")
         if "disruption" in report:
             print_disruption(console, report["disruption"])
         print_price_note(console, report)

@@ -6,14 +6,17 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from moksu.api import labels
+from moksu.api.exposure import running_exposure
 from moksu.api.model import Json
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.settings import Settings
 from moksu.api.text import count
 from moksu.api.timestamps import format_timestamp
 from moksu.catalog.types import HOURS_A_MONTH
+from moksu.cli.plan_exposure import exposure_json, print_exposure
 from moksu.planning.disruption.planner import plan_disruption
 from moksu.planning.model.decisions import Move, Stay
+from moksu.planning.projection import Projection, blocker_costs
 from moksu.planning.snapshot import Snapshot
 
 _MOST_NAMES = 3
@@ -21,15 +24,30 @@ _MOST_NAMES = 3
 
 def disruption_json(snapshot: Snapshot, now: float, settings: Settings) -> Json:
     plan = plan_disruption(snapshot, now, settings)
+    costs = blocker_costs(snapshot, now, settings)
+    shares = costs.shares_in(plan)
     return {
         "moves": [_move_json(move, snapshot) for move in plan.moves],
         "hourlySaving": round(plan.saving, 8),
         "monthlySaving": round(plan.saving * HOURS_A_MONTH, 2),
         "podsMoved": sum(len(move.pods) for move in plan.moves),
         "staying": [
-            _stay_json(snapshot.claims[name], stay, plan.blocked_savings.get(name, 0.0), snapshot)
+            _stay_json(snapshot.claims[name], stay, shares.get(name, 0.0), snapshot)
             for name, stay in plan.stays.items()
         ],
+        "leadsTo": _projection_json(costs.settled),
+    }
+
+
+def _projection_json(settled: Projection) -> Json:
+    return {
+        "complete": settled.complete,
+        "nodesRemoved": len(settled.removed),
+        "nodesLaunched": len(settled.launched),
+        "podsMoved": settled.pods_moved,
+        "hourlySaving": round(settled.saving, 8),
+        "monthlySaving": round(settled.saving * HOURS_A_MONTH, 2),
+        "exposure": exposure_json(running_exposure(settled.snapshot.pods(), settled.snapshot.nodes)),
     }
 
 
@@ -75,20 +93,31 @@ def _node_json(claim: NodeClaim, snapshot: Snapshot) -> Json:
 
 def print_disruption(console: Console, report: Json) -> None:
     console.print()
-    if moves := report["moves"]:
+    moves, end = report["moves"], report["leadsTo"]
+    removed, launched = (sum(len(move[part]) for move in moves) for part in ("remove", "launch"))
+    if moves:
         console.print(_move_table(moves))
-        nodes, saving = sum(len(move["remove"]) for move in moves), report["hourlySaving"]
-        effect = f"${abs(saving):,.4f} an hour, ${abs(report['monthlySaving']):,.2f} a month"
-        console.print(
-            f"\nRemove {count(nodes, 'node')}, moving {count(report['podsMoved'], 'pod')}: "
-            f"{'saves' if saving >= 0 else 'adds'} {effect}.",
-            soft_wrap=True,
-        )
+        console.print(f"\n{_outcome(removed, launched, report)}", soft_wrap=True)
     else:
-        console.print("No nodes to remove or replace.")
+        console.print(f"No nodes to remove or replace{' yet' if end['nodesRemoved'] else ''}.")
+    if end["nodesRemoved"] > removed:
+        reach = "In the end" if end["complete"] else "As far as was worked out"
+        outcome = _outcome(end["nodesRemoved"], end["nodesLaunched"], end)
+        console.print(
+            f"{reach}, as budgets and timers allow: {outcome[0].lower()}{outcome[1:]}", soft_wrap=True
+        )
+    if end["nodesRemoved"]:
+        print_exposure(console, end["exposure"], "After that")
     if staying := report["staying"]:
         console.print()
         console.print(_stay_table(staying))
+
+
+def _outcome(removed: int, launched: int, figures: Json) -> str:
+    nodes, saving = count(removed, "node"), figures["hourlySaving"]
+    action = f"Replace {nodes} with {launched:,}" if launched else f"Remove {nodes}"
+    effect = f"${abs(saving):,.4f} an hour, ${abs(figures['monthlySaving']):,.2f} a month"
+    return f"{action}, moving {count(figures['podsMoved'], 'pod')}: {'saves' if saving >= 0 else 'adds'} {effect}."
 
 
 def _move_table(moves: list[Json]) -> Table:

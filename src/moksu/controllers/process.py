@@ -15,7 +15,7 @@ from moksu.api.errors import MoksuError
 from moksu.api.settings import Settings
 from moksu.api.settings.fields import settings_of
 from moksu.catalog.types import Catalog
-from moksu.controllers import publishing
+from moksu.controllers import blocked_savings, publishing
 from moksu.controllers.context import Context
 from moksu.controllers.manager import build_context, run_controllers
 from moksu.controllers.state_metrics import StateGauges
@@ -109,12 +109,15 @@ class ControllerProcess:
         self._health.more_metrics = StateGauges(context).lines
         core = self._settings.core
         namespace = core.leader_election_namespace or own_namespace() or "kube-system"
-        publisher = None if core.dry_run else asyncio.create_task(publishing.run(context, namespace))
+        # These only inform people, so they run beside the controllers, and not in a simulation.
+        reporters = [asyncio.create_task(blocked_savings.run(context))]
+        if not core.dry_run:
+            reporters.append(asyncio.create_task(publishing.run(context, namespace)))
         try:
             await run_controllers(context)
         finally:
-            if publisher:
-                publisher.cancel()
+            for reporter in reporters:
+                reporter.cancel()
             self._leading = None
             self._health.more_metrics = tuple
 

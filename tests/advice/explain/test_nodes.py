@@ -84,9 +84,10 @@ def test_a_blocked_node_names_every_blocker_and_what_it_costs_a_month():
     closed = pool(disruption={"budgets": [{"nodes": "0"}]})
     result = explain("node/one", closed, owned("one", L), pods, pdb("web", maxUnavailable=0))
     facts = result["facts"]
-    assert (result["state"], facts["monthlyBlockedSaving"]) == ("blocked", 219)
+    assert (result["state"], facts["monthlyBlockedSaving"]) == ("blocked", 0)
     assert "default/batch" in result["headline"]
-    assert "$219.00 a month" in result["headline"]
+    assert "alone would save nothing" in result["headline"]
+    assert "$219.00 a month" in explain("node/one", pool(), owned("one", L), pods)["headline"]
     assert [each["blocker"] for each in facts["keptBy"]] == [
         "Pod/default/batch",
         "PodDisruptionBudget/default/web",

@@ -27,10 +27,11 @@ from moksu.api.text import count, listing
 from moksu.catalog.types import Choice
 from moksu.planning.inspection import pool_steps, rules_of_pool
 from moksu.planning.launches import surplus_claims
-from moksu.planning.model.decisions import DisruptionPlan
+from moksu.planning.model.decisions import BLOCKING, DisruptionPlan
 from moksu.planning.model.policy import policy_of
 from moksu.planning.model.pool_size import wanted_nodes
 from moksu.planning.model.records import DRIFT_PAUSED
+from moksu.planning.projection import blocker_costs
 
 
 def explain_pool(situation: Situation, pool: NodePool) -> tuple[Verdict, list[Section]]:
@@ -152,9 +153,10 @@ def _stays(situation: Situation, pool: NodePool) -> Section:
     for name, stay in plan.stays.items():
         if name in own and name not in surplus:
             by_cause[str(stay.cause)].append(name)
-    blocked = {
-        cause: sum(plan.blocked_savings.get(name, 0.0) for name in names) for cause, names in by_cause.items()
-    }
+    shares = {}
+    if any(plan.stays[name].cause in BLOCKING for names in by_cause.values() for name in names):
+        shares = blocker_costs(snapshot, situation.now, situation.settings, claims=own).shares_in(plan)
+    blocked = {cause: sum(shares.get(name, 0.0) for name in names) for cause, names in by_cause.items()}
     causes = sorted(by_cause, key=lambda cause: (-blocked[cause], cause))
     rows = [
         (

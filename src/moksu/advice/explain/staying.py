@@ -23,6 +23,7 @@ from moksu.planning.disruption.planner import Circumstances, plan_disruption, pl
 from moksu.planning.launches import surplus_claims
 from moksu.planning.model.blockers import node_blocker, pod_blocker
 from moksu.planning.model.decisions import BLOCKING, Cause, Move, Reason, Stay
+from moksu.planning.projection import BlockerCost, blocker_costs
 
 
 def explain_staying(
@@ -36,14 +37,18 @@ def explain_staying(
     if isinstance(decision, Move):
         headline = f"It is due to go ({decision.reason}): the plan is to {decision.summary}."
         return Verdict("removable", "info", headline), [_move_section(situation, decision)]
-    blocked = situation.disruption.blocked_savings.get(claim.name, 0.0)
+    blocker = _priced_blocker(situation, claim, decision)
+    blocked = blocker.hourly or 0.0 if blocker else 0.0
     headline = sentence(f"it stays because {decision.message}")
-    if round(blocked, 5):
-        headline += f" That costs about {monthly(blocked)}."
+    if blocker and round(blocked, 5):
+        shared = f", over the {len(blocker.claims):,} nodes that it keeps" if len(blocker.claims) > 1 else ""
+        headline += f" That costs about {monthly(blocked)}{shared}."
+    elif blocker:
+        headline += " Lifting that alone would save nothing."
     others = [*protections(situation, node), *_pool_stays(situation, claim)] if node else []
     stays = list({each.message: each for each in (decision, *others)}.values())
     facts = {"stay": stay_json(decision), **money_json("BlockedSaving", blocked)}
-    notes = ["The cost is an estimate: its price, less the least that its pods' requests could cost."]
+    notes = ["The cost is what a plan without that blocker saves, beyond what one with it does."]
     section = stays_section(situation, stays)
     sections = [replace(section, notes=notes if round(blocked, 5) else [], facts=section.facts | facts)]
     if node is not None:
@@ -51,6 +56,15 @@ def explain_staying(
     if decision.cause in BLOCKING:
         return Verdict("blocked", "warning", headline), sections
     return Verdict("staying", "ok", headline), sections
+
+
+def _priced_blocker(situation: Situation, claim: NodeClaim, stay: Stay) -> BlockerCost | None:
+    """None for what only sets the pace, such as a budget that is in use."""
+    if stay.cause not in BLOCKING:
+        return None
+    costs = blocker_costs(situation.snapshot, situation.now, situation.settings, claims=[claim.name])
+    blocker = costs.of(claim.name)
+    return blocker if blocker and blocker.cause is stay.cause and blocker.hourly is not None else None
 
 
 def protections(situation: Situation, node: Node) -> list[Stay]:

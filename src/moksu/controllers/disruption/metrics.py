@@ -40,7 +40,7 @@ PLANNED_SAVINGS = Gauge(
 )
 BLOCKED_SAVINGS = Gauge(
     "moksu_blocked_savings_hourly_dollars",
-    "Estimated savings that something holds back.",
+    "What lifting each blocker would save, by planning without it. Absent above 1,000 NodeClaims.",
     ("nodepool", "reason"),
 )
 LOWER_BOUND = Gauge(

@@ -114,12 +114,8 @@ class Reporter:
 
     def _export_savings(self, plan: DisruptionPlan, snapshot: Snapshot) -> None:
         metrics.PLANNED_SAVINGS.set(plan.saving)
-        for gauge in (metrics.BLOCKED_SAVINGS, metrics.LOWER_BOUND, metrics.LOWER_BOUND_GAP):
+        for gauge in (metrics.LOWER_BOUND, metrics.LOWER_BOUND_GAP):
             gauge.clear()
-        for name, saving in plan.blocked_savings.items():
-            metrics.BLOCKED_SAVINGS.labels(snapshot.claims[name].pool_name, plan.stays[name].cause).inc(
-                saving
-            )
         prices: dict[str, float] = defaultdict(float)
         for claim in snapshot.claims.values():
             prices[claim.pool_name] += 0.0 if claim.deleting else snapshot.price_of(claim) or 0.0
