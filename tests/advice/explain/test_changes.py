@@ -215,3 +215,24 @@ def test_every_object_of_a_random_case_is_explained_as_the_plan_has_it(seed):
         assert (result["state"] == "unschedulable") == (each.key in stuck)
     for kind, names in (("node", situation.snapshot.nodes), ("nodepool", situation.snapshot.pools)):
         assert all(checked(situation.explain(f"{kind}/{name}"))["headline"] for name in names)
+
+
+@pytest.mark.parametrize(
+    ("selection", "first"),
+    [
+        ({"nodeSelector": {"team": "paymnets"}}, "change team=paymnets to payments in its nodeSelector"),
+        (
+            {"affinity": node_affinity([requirement(keys.CAPACITY_TYPE, "In", "ondemand")])},
+            f"change {keys.CAPACITY_TYPE}=ondemand to on-demand in its required node affinity",
+        ),
+    ],
+)
+def test_a_misspelt_value_is_corrected_before_the_selector_is_dropped(selection, first):
+    assert changes(explain("pod/web", pool(labels={"team": "payments"}), pod("web", **selection)))[0] == [
+        first
+    ]
+
+
+def test_a_real_zone_that_the_pool_leaves_out_is_no_misspelling():
+    result = explain("pod/web", only(keys.ZONE, A), pod("web", nodeSelector={keys.ZONE: B}))
+    assert [edit for edits in changes(result) for edit in edits if edit.startswith("change")] == []

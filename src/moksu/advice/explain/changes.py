@@ -12,6 +12,7 @@ from moksu.advice.explain.edits import Edit, World
 from moksu.advice.explain.pod_edits import pod_edits
 from moksu.advice.explain.pool_edits import pool_edits
 from moksu.advice.explain.situation import Situation
+from moksu.advice.explain.spelling import respellings
 from moksu.planning.launches import plan_launches
 from moksu.planning.model.admission import admitted_spec
 from moksu.planning.model.drift import drift_of
@@ -55,9 +56,10 @@ def smallest_changes(situation: Situation, group: Unschedulable) -> list[Change]
     return ranked[:MOST_CHANGES]
 
 
-def _size(change: Change) -> tuple[int, bool, int, float]:
+def _size(change: Change) -> tuple[int, bool, bool, int, float]:
     removals = sum(each.removes_rule for each in change.edits)
-    return len(change.edits), bool(change.drifted), removals, round(change.added_cost, 8)
+    is_typo = any(edit.corrects_spelling for edit in change.edits)
+    return len(change.edits), not is_typo, bool(change.drifted), removals, round(change.added_cost, 8)
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,8 @@ class _Search:
     def _answers(self, path: _Path) -> Iterator[Edits]:
         world, refusal, waiting = self._world(path.edits), path.refusal, len(self._keys)
         pool = world.snapshot.pools[refusal.pool]
+        for edit in respellings(self._group.pods[0], self._spec, pool, world.snapshot, refusal):
+            yield (*path.edits, edit)
         for added in pool_edits(world, self._situation.counted_nodes, self._spec, refusal, waiting):
             yield (*path.edits, *added)
         for edit in pod_edits(self._group.pods[0], self._spec, pool, refusal, waiting):

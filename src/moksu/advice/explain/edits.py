@@ -35,6 +35,7 @@ class Edit:
     description: str
     apply: Callable[[World], World]
     removes_rule: bool = False
+    corrects_spelling: bool = False
     milder: Callable[[Sequence[NewNode]], "Scale"] | None = None
     """Given all that is launched with this edit, the lesser edits that might do as well."""
 
