@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 
 from moksu.api import labels
+from moksu.api.meta import Object
 from moksu.catalog.types import InstanceType
+from moksu.planning.snapshot import Snapshot
 
 AUTOSCALER_DRAIN = "ToBeDeletedByClusterAutoscaler"
 AUTOSCALER_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"
@@ -35,6 +37,14 @@ def capacity_type_of(own: Mapping[str, str]) -> str:
     if any(own.get(key, "").lower() == value for key, value in _SPOT_LABELS):
         return labels.SPOT
     return labels.ON_DEMAND if labels.INSTANCE_TYPE in own else ""
+
+
+def node_price(
+    node_or_claim: Object, snapshot: Snapshot, types_by_name: Mapping[str, InstanceType]
+) -> float | None:
+    """Dollars an hour. A pool's own price comes first, since overlays may have changed it."""
+    price = snapshot.price_of(node_or_claim)
+    return listed_price(node_or_claim.labels, types_by_name) if price is None else price
 
 
 def listed_price(own: Mapping[str, str], types_by_name: Mapping[str, InstanceType]) -> float | None:

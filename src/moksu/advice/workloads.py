@@ -46,8 +46,13 @@ def kind_of(document: Document) -> tuple[str, str]:
 
 def with_running_replicas(manifests: Manifests, warn: Warn) -> Manifests:
     """Each Rollout becomes a Deployment, and each autoscaled workload has at least its minimum."""
+    return scaled_manifests(manifests, warn)[0]
+
+
+def scaled_manifests(manifests: Manifests, warn: Warn) -> tuple[Manifests, dict[str, int]]:
+    """As `with_running_replicas`, and each minimum above one, by the label of the resulting document."""
     if not any(kind_of(document) in (*_LIKE_DEPLOYMENTS, *AUTOSCALERS) for document in manifests.documents):
-        return manifests
+        return manifests, {}
     documents = _with_referenced_templates(manifests.documents, warn)
     workloads, _ = pod_sets(Manifests(documents, manifests.objects), Snapshot())
     changed: dict[Document, Document] = {}
@@ -62,7 +67,14 @@ def with_running_replicas(manifests: Manifests, warn: Warn) -> Manifests:
     typed = decode_all(changed.values(), lambda _: None).objects
     result = tuple(changed.get(document, document) for document in documents)
     known = manifests.objects | typed
-    return Manifests(result, {document: known[document] for document in result if document in known})
+    minimums = {
+        changed.get(workload.document, workload.document).label: workload.fewest
+        for workload in workloads
+        if workload.autoscaled and workload.fewest > 1
+    }
+    return Manifests(
+        result, {document: known[document] for document in result if document in known}
+    ), minimums
 
 
 def left_out(manifests: Manifests) -> Iterator[Document]:

@@ -27,7 +27,7 @@ from moksu.catalog.types import Catalog
 from moksu.cli.options import warn
 from moksu.controllers.published import Published, read_published
 from moksu.kube.client import Client, decode_metadata
-from moksu.kube.errors import Forbidden, NotFound
+from moksu.kube.errors import Forbidden, KubeError, NotFound
 from moksu.manifests.document import Document
 from moksu.manifests.loading import Manifests, load
 from moksu.manifests.source import Source
@@ -123,6 +123,7 @@ def read_inputs(
     region: str | None = None,
     kubeconfig: Path | None = None,
     context: str | None = None,
+    more_kinds: Sequence[Resource[Object]] = (),
 ) -> Inputs:
     """From the files, or without any from the cluster, which is only read. Warnings go to standard error."""
     if files and context:
@@ -131,7 +132,7 @@ def read_inputs(
         manifests = load(files, warn)
         objects = tuple(manifests.objects.values())
         return Inputs(manifests, objects, False, time.time(), settings, catalog, region)
-    manifests, objects, published, name = asyncio.run(_read_cluster(kubeconfig, context))
+    manifests, objects, published, name = asyncio.run(_read_cluster(kubeconfig, context, more_kinds))
     if published:
         print(f"Using the running controller's settings, from ConfigMap {published.key}.", file=sys.stderr)
         settings = over_controllers(settings, published.settings, warn)
@@ -139,7 +140,7 @@ def read_inputs(
 
 
 async def _read_cluster(
-    kubeconfig: Path | None, context: str | None
+    kubeconfig: Path | None, context: str | None, more_kinds: Sequence[Resource[Object]]
 ) -> tuple[Manifests, tuple[Object, ...], Published | None, str]:
     from moksu.kube.http import connect  # half a second of imports that files do not need
 
@@ -152,6 +153,11 @@ async def _read_cluster(
             objects += await _read_kind(client, resource, written)
         objects += await _read_kind(client, provider_for(objects).node_class.resource, written)
         untyped = [each for resource in _UNTYPED_KINDS for each in await _read_untyped(client, resource)]
+        for resource in more_kinds:
+            try:
+                untyped += await _read_untyped(client, resource)
+            except KubeError as error:  # an aggregated API can be down while the cluster is up
+                warn(f"{resource.kind} cannot be read: {error}")
         published = await read_published(client, time.time(), warn)
     finally:
         await transport.close()

@@ -12,6 +12,7 @@ from moksu.api.errors import MoksuError
 COMMANDS = {
     "run": "Run the controller.",
     "plan": "Show what would be launched and removed, from files or the cluster.",
+    "savings": "Show what moksu would save on a cluster, and at what risk.",
     "explain": "Say why a pod is pending, why a node stays, or what a pool allows.",
     "check": "Check whether workloads and pools are ready for node replacement.",
     "convert": "Convert older Karpenter and EKS Auto Mode manifests to v1.",

@@ -5,20 +5,25 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
+from cyclopts import Parameter
 from rich import box
 from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
-from moksu.api.errors import InputError
+from moksu.api.settings import Settings
+from moksu.api.text import printable
 from moksu.catalog.file import load_catalog
-from moksu.cli.options import ESTIMATE_NOTE, CatalogFile, Output, plain_console, warn
+from moksu.cli.inputs import Inputs, read_inputs
+from moksu.cli.options import ESTIMATE_NOTE, CatalogFile, Output, plain_console, warn, write_page
 from moksu.simulation.scenario.loading import load_scenario
 from moksu.simulation.scenario.page import render_page
 from moksu.simulation.scenario.playing import play
+from moksu.simulation.scenario.real_start import LiveCluster
 from moksu.simulation.scenario.report import Report, report_of, rows
 
 _LINES_OF_PROGRESS = 4
@@ -32,6 +37,9 @@ def command(
     html: Path | None = None,
     catalog: CatalogFile = None,
     seed: int | None = None,
+    from_cluster: Annotated[bool, Parameter(negative=())] = False,
+    kubeconfig: Path | None = None,
+    context: str | None = None,
 ) -> None:
     """Play a scenario on virtual time and report cost, waiting and churn.
 
@@ -43,12 +51,22 @@ def command(
         Also write the report to this file, as one page with charts.
     seed
         In place of the scenario's. The same seed gives the same result.
+    from_cluster
+        Start from the nodes and pods of a running cluster, which is only read.
+    kubeconfig
+        That cluster, which implies --from-cluster. By default, kubectl's.
+    context
+        The kubeconfig's context, which implies --from-cluster.
     """
-    loaded = load_scenario(scenario, warn, load_catalog(catalog) if catalog else None)
+    if from_cluster or kubeconfig or context:
+        inputs = read_inputs(None, Settings(), catalog=catalog, kubeconfig=kubeconfig, context=context)
+        loaded = load_scenario(scenario, warn, inputs.catalog, _live_cluster(inputs))
+    else:
+        loaded = load_scenario(scenario, warn, load_catalog(catalog) if catalog else None)
     if seed is not None:
         loaded = replace(loaded, seed=seed)
     if html:
-        _write(html, "", mode="a")  # a bad path is better found before the run than after it
+        write_page(html, "", mode="a")  # a bad path is better found before the run than after it
     results = []
     for run in loaded.runs:
         with _progress(run.name) as show:
@@ -59,16 +77,17 @@ def command(
     else:
         _print_table(report)
     if html:
-        _write(html, render_page(report))
+        write_page(html, render_page(report))
         print(f"wrote {html}", file=sys.stderr)
 
 
-def _write(path: Path, text: str, mode: str = "w") -> None:
-    try:
-        with path.open(mode, encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+def _live_cluster(inputs: Inputs) -> LiveCluster:
+    return LiveCluster(
+        documents=inputs.manifests.documents,
+        undocumented=[obj for obj in inputs.objects if inputs.document_of(obj) is None],
+        controller_settings=inputs.published.settings if inputs.published else {},
+        now=inputs.now,
+    )
 
 
 @contextmanager
@@ -97,7 +116,7 @@ def _print_table(report: Report) -> None:
     for variant in report.variants:
         table.add_column(Text(variant.name), justify="right", overflow="fold")
     for name, values in rows(report):
-        table.add_row(name, *values)
+        table.add_row(printable(name), *values)
     console.print(Text.assemble((report.scenario, "bold"), ": ", report.caption))
     if report.description:
         console.print(Text(report.description))

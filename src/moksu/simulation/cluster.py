@@ -30,13 +30,14 @@ from moksu.kube.clock import LoopClock
 from moksu.kube.errors import NotFound
 from moksu.providers.simulated.cloud import SimulatedCloud
 from moksu.providers.simulated.instances import SimulatedInstance
+from moksu.providers.simulated.provider import SimulatedProvider
 from moksu.simulation.apiserver.selectors import selector
 from moksu.simulation.apiserver.server import ApiServer
 from moksu.simulation.apiserver.storage import Record, key_of, merge
 from moksu.simulation.apiserver.transport import MemoryTransport
 from moksu.simulation.journal import Journal
 from moksu.simulation.kubernetes import start_kubernetes
-from moksu.simulation.process import USER_PREFIX, ControllerProcess
+from moksu.simulation.process import USER_PREFIX, ControllerProcess, ProviderMaker
 from moksu.simulation.virtual_time import START, run_on_virtual_time
 
 T = TypeVar("T", bound=Object)
@@ -73,6 +74,9 @@ class SimulatedCluster:
             cloud_client, self._cloud_cache, self.clock, boot_delay=boot_delay, leases=False, seed=seed
         )
         self.processes: list[ControllerProcess] = []
+        self.provider: ProviderMaker = SimulatedProvider
+        self.pricing: Callable[[dict[str, str]], float | None] | None = None
+        """Prices a node from its labels, in place of the catalog."""
         self._numbers = count(1)
         self._types = {instance_type.name: instance_type for instance_type in catalog.instance_types}
         self._tasks = tasks
@@ -112,6 +116,7 @@ class SimulatedCluster:
             settings=settings or self.settings,
             catalog=self.catalog,
             rng=self.random(name),
+            provider=self.provider,
         )
         self.processes = [*(each for each in self.processes if each.alive), process]
         process.start(self._tasks, elect=elect)
@@ -197,6 +202,8 @@ class SimulatedCluster:
 
     def price_of(self, instance: SimulatedInstance) -> float:
         """Dollars an hour. A reservation that the catalog does not list is paid for elsewhere."""
+        if self.pricing:
+            return self.pricing(instance.machine.labels) or 0.0
         offering = self._types[instance.cloud_labels[keys.INSTANCE_TYPE]].offering_of(instance.cloud_labels)
         return offering.price if offering else 0.0
 

@@ -18,6 +18,8 @@ from moksu.simulation.link import Link
 
 USER_PREFIX = "moksu-"
 
+ProviderMaker = Callable[[ProviderContext, SimulatedCloud], CloudProvider]
+
 
 class ControllerProcess:
     def __init__(
@@ -29,6 +31,7 @@ class ControllerProcess:
         settings: Settings,
         catalog: Catalog,
         rng: random.Random,
+        provider: ProviderMaker = SimulatedProvider,
     ) -> None:
         self.name = name
         self.link = Link(MemoryTransport(server, rng, name), rng)
@@ -37,6 +40,7 @@ class ControllerProcess:
         self.alive = True
         self._clock = server.clock
         self._cloud = cloud
+        self._make_provider = provider
         self.settings = settings
         self._catalog = catalog
         self._task: asyncio.Task[None] | None = None
@@ -88,4 +92,4 @@ class ControllerProcess:
             self.context = None
 
     async def _provider(self, context: ProviderContext) -> CloudProvider:
-        return SimulatedProvider(context, self._cloud)
+        return self._make_provider(context, self._cloud)

@@ -89,7 +89,11 @@ def test_a_csv_is_shifted_repeated_and_cut_off(tmp_path):
 
 
 def test_what_is_not_simulated_is_reported(tmp_path):
-    scaler = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "web"}}
+    scaler = {
+        "apiVersion": "autoscaling.k8s.io/v1",
+        "kind": "VerticalPodAutoscaler",
+        "metadata": {"name": "web"},
+    }
     path = write_scenario(tmp_path, "duration: 1h", build.pool(), scaler, *build.replicas("web", 2))
     warnings = []
     (run,) = load_scenario(path, warnings.append, CATALOG).runs

@@ -3,7 +3,7 @@
 As with a real cloud, a shortage is learnt only from a launch that fails, and is forgotten after a while.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from moksu.api import labels as keys
@@ -31,6 +31,8 @@ class Market:
         self.shortages: dict[Offerings, float] = {}
         """Until when each is remembered."""
         self.reservations: tuple[Reservation, ...] = ()
+        self.fixed_types: Mapping[str, tuple[InstanceType, ...]] = {}
+        """By class name, types that stand in for those which its spec would give."""
         self._reserved_in = reserved_in
         self._use_reservations = use_reservations
         self._by_class: dict[str, _ClassTypes] = {}
@@ -51,7 +53,9 @@ class Market:
     def instance_types(self, node_class: EC2NodeClass) -> tuple[InstanceType, ...]:
         types = self._by_class.get(node_class.name)
         if types is None or (types.spec is not node_class.spec and types.spec != node_class.spec):
-            configured = types_under(self.catalog.instance_types, node_class.spec)
+            configured = self.fixed_types.get(node_class.name)
+            if configured is None:
+                configured = types_under(self.catalog.instance_types, node_class.spec)
             types = self._by_class[node_class.name] = _ClassTypes(node_class.spec, configured)
         if types.offered is None:
             types.offered = tuple(map(self._as_offered, types.configured))

@@ -27,6 +27,20 @@ class SetReplicas:
 
 
 @dataclass(frozen=True)
+class RollOut:
+    """As `kubectl rollout restart`."""
+
+    resource: Resource[Any]
+    key: str
+
+    async def perform(self, cluster: SimulatedCluster) -> None:
+        annotations = {"kubectl.kubernetes.io/restartedAt": cluster.server.timestamp()}
+        cluster.patch(
+            self.resource, self.key, {"spec": {"template": {"metadata": {"annotations": annotations}}}}
+        )
+
+
+@dataclass(frozen=True)
 class StartJob:
     manifest: Json
     pods: int

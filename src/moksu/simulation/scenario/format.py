@@ -23,6 +23,9 @@ MAX_DAYS = 92
 MAX_REPLICAS = 20_000
 MAX_VARIANTS = 8
 
+EMPTY, NODES = "Empty", "Nodes"
+OPTIONAL_KINDS = ("CronJob", "HorizontalPodAutoscaler", "ScaledObject", "Rollout")
+
 Span = str | int
 
 _DAYS_AND_REST = re.compile(r"(?:([0-9]{1,4})d)?(.*)", re.DOTALL)
@@ -31,6 +34,10 @@ _DAYS_AND_REST = re.compile(r"(?:([0-9]{1,4})d)?(.*)", re.DOTALL)
 class Scale(Model):
     workload: str
     replicas: int
+
+
+class RolloutStep(Model):
+    workload: str
 
 
 class Curve(Model):
@@ -71,6 +78,7 @@ class Step(Model):
     until: Span | None = None
     scale: Scale | None = None
     curve: Curve | None = None
+    rollout: RolloutStep | None = None
     csv: str | None = None
     job: JobBurst | None = None
     spot_interruption: SpotInterruption | None = None
@@ -97,6 +105,9 @@ class ScenarioSpec(Model):
     node_startup: Span = "45s"
     pod_startup: Span = "5s"
     pod_shutdown: Span = "5s"
+    cron_job_run_for: Span = "5m"
+    start_from: str = EMPTY
+    leave_out: tuple[str, ...] = ()
     timeline: tuple[Step, ...] = ()
     variants: tuple[Variant, ...] = ()
 
@@ -118,7 +129,9 @@ def _schema() -> dict[str, Any]:
         "zoneOutage.zone": Field(minLength=1),
     }
     spec = {
-        **dict.fromkeys(("duration", "nodeStartup", "podStartup", "podShutdown"), span),
+        **dict.fromkeys(("duration", "nodeStartup", "podStartup", "podShutdown", "cronJobRunFor"), span),
+        "startFrom": Field(enum=[EMPTY, NODES]),
+        "leaveOut[]": Field(enum=list(OPTIONAL_KINDS)),
         **dict.fromkeys(("settings", "variants[].settings", "variants[].pools{}"), mapping),
         **{f"timeline[].{path}": field for path, field in step.items()},
         "timeline": Field(maxItems=10_000),

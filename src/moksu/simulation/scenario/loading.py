@@ -6,11 +6,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from moksu.advice.snapshots import SnapshotBuilder
+from moksu.advice.workloads import scaled_manifests
 from moksu.api.errors import InputError
 from moksu.api.fields import FieldPath, lookup, shown, suggestion
 from moksu.api.nodepool import NodePool
 from moksu.api.resources import NODE_CLASSES, NODE_POOLS
 from moksu.api.settings import Settings, parse_settings
+from moksu.api.settings.sharing import over_controllers
 from moksu.api.workloads import Workload
 from moksu.catalog.file import load_catalog
 from moksu.catalog.types import Catalog
@@ -18,20 +21,18 @@ from moksu.manifests.document import Document, Warn
 from moksu.manifests.files import read_documents
 from moksu.manifests.loading import Manifests, from_documents
 from moksu.manifests.source import Source
-from moksu.providers.aws.catalog.bundled import DEFAULT_REGION, bundled_catalog
+from moksu.providers.aws.catalog.bundled import bundled_catalog
+from moksu.providers.aws.catalog.regions import infer_region
 from moksu.simulation.apiserver.storage import merge
-from moksu.simulation.scenario.format import KIND, MAX_REPLICAS, ScenarioSpec, Variant, decode_scenario
+from moksu.simulation.restoring import moment_of
+from moksu.simulation.restoring.fleet import ANY_NODE_CLASS
+from moksu.simulation.scenario.format import KIND, MAX_REPLICAS, NODES, ScenarioSpec, Variant, decode_scenario
+from moksu.simulation.scenario.real_start import LiveCluster, RealStart, snapshot_at_start
 from moksu.simulation.scenario.timeline import Timeline, span_at
+from moksu.simulation.virtual_time import START
 
 _SHORTEST_SECONDS = 60
 _MADE_BY_THE_CLUSTER = ("Node", "NodeClaim", "Event", "Lease", "CSINode", "VolumeAttachment")
-_NOT_PLAYED = ("HorizontalPodAutoscaler", "ScaledObject", "VerticalPodAutoscaler", "CronJob", "Rollout")
-_ANY_NODE_CLASS = {
-    "role": "simulated",
-    "amiSelectorTerms": [{"alias": "al2023@latest"}],
-    "subnetSelectorTerms": [{"tags": {"simulated": "true"}}],
-    "securityGroupSelectorTerms": [{"tags": {"simulated": "true"}}],
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,7 @@ class Run:
     documents: tuple[Document, ...]
     settings: Settings
     timeline: Timeline
+    start: RealStart | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,8 +59,10 @@ class Scenario:
     runs: tuple[Run, ...]
 
 
-def load_scenario(path: Path, warn: Warn, catalog: Catalog | None = None) -> Scenario:
-    """Paths in the file are relative to it. `catalog` outranks the one that it names."""
+def load_scenario(
+    path: Path, warn: Warn, catalog: Catalog | None = None, cluster: LiveCluster | None = None
+) -> Scenario:
+    """Paths in the file are relative to it. `catalog` outranks the one that it names, and `cluster` its start."""
     warn = cache(warn)  # variants share most of their manifests, and so their warnings
     inline = read_documents([path], warn)
     found = [each for each in inline if each.kind == KIND]
@@ -66,24 +70,28 @@ def load_scenario(path: Path, warn: Warn, catalog: Catalog | None = None) -> Sce
         raise InputError(f"{path}: found no object of kind {KIND}")
     if len(found) > 1:
         raise found[1].error((), f"only one can be played, and there is another at {found[0].place()}")
-    reader = _Reader(found[0], path if path.is_dir() else path.parent, warn)
+    reader = _Reader(found[0], path if path.is_dir() else path.parent, warn, cluster)
     return reader.scenario([each for each in inline if each.kind != KIND], catalog)
 
 
 class _Reader:
-    def __init__(self, document: Document, folder: Path, warn: Warn) -> None:
+    def __init__(self, document: Document, folder: Path, warn: Warn, cluster: LiveCluster | None) -> None:
         self._document = document
         self._spec: ScenarioSpec = decode_scenario(document)
         self._folder = folder
         self._warn = warn
+        self._cluster = cluster
+        self._from_nodes = cluster is not None or self._spec.start_from == NODES
 
     def scenario(self, inline: list[Document], catalog: Catalog | None) -> Scenario:
         document, spec = self._document, self._spec
         seconds = span_at(document, ("spec", "duration"), spec.duration)
         if seconds < _SHORTEST_SECONDS:
             raise document.error(("spec", "duration"), "must be at least 1m")
-        catalog = catalog or self._catalog()
-        shared = from_documents([*self._read(("spec",), spec.manifests), *inline], self._warn).documents
+        live = self._cluster.documents if self._cluster else ()
+        written = from_documents([*live, *self._read(("spec",), spec.manifests), *inline], self._warn)
+        catalog = catalog or self._catalog(written)
+        shared = tuple(document for document in written.documents if document.kind not in spec.leave_out)
         runs: list[Run] = []
         for index, variant in enumerate(spec.variants or (Variant(name="as written"),)):
             path = ("spec", "variants", index) if spec.variants else ("spec",)
@@ -102,12 +110,13 @@ class _Reader:
             runs=tuple(runs),
         )
 
-    def _catalog(self) -> Catalog:
+    def _catalog(self, written: Manifests) -> Catalog:
         spec = self._spec
+        objects = tuple(written.objects.values()) if self._from_nodes else ()
         try:
             if spec.catalog:
                 return load_catalog(self._folder / spec.catalog)
-            return bundled_catalog(spec.region or DEFAULT_REGION)
+            return bundled_catalog(spec.region or infer_region(objects, self._warn))
         except InputError as error:
             raise self._document.error(
                 ("spec", "catalog" if spec.catalog else "region"), str(error)
@@ -128,14 +137,31 @@ class _Reader:
         replaced = {each.label for each in own}
         documents = [*(each for each in shared if each.label not in replaced), *own]
         manifests = from_documents(self._with_pool_changes(path, variant, documents), self._warn)
+        manifests, minimums = scaled_manifests(manifests, self._warn)
         flags = self._flags(("spec",), self._spec.settings) | self._flags(path, variant.settings)
         settings = parse_settings(flags)
+        if self._cluster:
+            settings = over_controllers(settings, self._cluster.controller_settings, self._warn)
         if not settings.auto.auto and not any(each.kind == NODE_POOLS.kind for each in manifests.documents):
             raise self._document.error(path, "there is no NodePool: add one to this file or to manifests")
         played = [*self._playable(manifests), *_missing_classes(manifests)]
-        timeline = Timeline(self._document, self._spec, self._folder, played, catalog)
+        timeline = Timeline(self._document, self._spec, self._folder, played, catalog, minimums)
         at_start = tuple(each for each in played if each not in timeline.job_templates)
-        return Run(name=variant.name, documents=at_start, settings=settings, timeline=timeline)
+        start = self._real_start(manifests, timeline, catalog, settings) if self._from_nodes else None
+        return Run(name=variant.name, documents=at_start, settings=settings, timeline=timeline, start=start)
+
+    def _real_start(
+        self, manifests: Manifests, timeline: Timeline, catalog: Catalog, settings: Settings
+    ) -> RealStart:
+        objects = [
+            obj for document, obj in manifests.objects.items() if document not in timeline.job_templates
+        ]
+        objects += self._cluster.undocumented if self._cluster else ()
+        snapshot = snapshot_at_start(objects, SnapshotBuilder(catalog, settings, self._warn))
+        if not snapshot.nodes:
+            raise self._document.error(("spec", "startFrom"), "there is no Node among the manifests")
+        now = self._cluster.now if self._cluster else moment_of(snapshot) or START
+        return RealStart(snapshot=snapshot, now=now, manifests=manifests)
 
     def _with_pool_changes(
         self, path: FieldPath, variant: Variant, documents: list[Document]
@@ -172,13 +198,14 @@ class _Reader:
         return flags
 
     def _playable(self, manifests: Manifests) -> Iterator[Document]:
-        """From a dump of a cluster, only what its users made: the simulated one starts empty."""
+        """From a dump of a cluster, only what its users made."""
         for document in manifests.documents:
             typed = manifests.objects.get(document)
-            if document.kind in _NOT_PLAYED:
+            if document.kind == "VerticalPodAutoscaler":
                 self._warn(document.describe((), "is not simulated: put its effect in the timeline"))
             elif document.kind in _MADE_BY_THE_CLUSTER or (typed is not None and typed.controller):
-                self._warn(f"left out each {document.kind} that a cluster makes for itself")
+                if not self._from_nodes:
+                    self._warn(f"left out each {document.kind} that a cluster makes for itself")
             elif (
                 isinstance(typed, Workload)
                 and max(typed.spec.replicas, typed.spec.parallelism) > MAX_REPLICAS
@@ -205,4 +232,4 @@ def _missing_classes(manifests: Manifests) -> Iterator[Document]:
     named = {pool.node_class_name for pool in manifests.objects.values() if isinstance(pool, NodePool)}
     for name in sorted(named - given):
         body = {"apiVersion": NODE_CLASSES.api_version, "kind": NODE_CLASSES.kind, "metadata": {"name": name}}
-        yield Document(body | {"spec": _ANY_NODE_CLASS}, Source("the default node class"))
+        yield Document(body | {"spec": ANY_NODE_CLASS}, Source("the default node class"))

@@ -11,6 +11,7 @@ from moksu.api.pod import Pod
 from moksu.api.quantity import CPU, MEMORY
 from moksu.api.resources import CONFIG_MAPS, NODE_CLAIMS, PODS
 from moksu.providers.simulated.instances import instance_in
+from moksu.simulation.availability import Availability
 from moksu.simulation.cluster import SimulatedCluster
 
 _PRICE, _NODES, _SPOT, _PODS = "price", "nodes", "spot nodes", "pods"
@@ -52,6 +53,7 @@ class Result(Model, omit_defaults=False):
     peak_nodes: int
     spot_share: float
     series: list[Point]
+    minutes_down: dict[str, float] = {}
 
 
 class Meter:
@@ -63,6 +65,7 @@ class Meter:
         self._integrated_to = cluster.elapsed
         self._pending_since: dict[str, float] = {}
         self._reasons: dict[str, str] = {}
+        self._availability = Availability(cluster)
         self.reset()
         cluster.on_change(PODS, self._pod_changed)
         cluster.on_change(CONFIG_MAPS, self._instance_changed)
@@ -71,6 +74,7 @@ class Meter:
     def reset(self) -> None:
         """Forgets all that has happened so far, but not what now exists."""
         self._integrate()
+        self._availability.reset()
         self._areas = {}
         self._started = self._cluster.elapsed
         self._last_point = (self._started, dict(self._areas), 0)
@@ -124,6 +128,7 @@ class Meter:
             peak_nodes=round(self._peak_nodes),
             spot_share=_ratio(areas.get(_SPOT, 0), areas.get(_NODES, 0)),
             series=self._series,
+            minutes_down=self._availability.minutes_down(),
         )
 
     def _integrate(self) -> None:

@@ -23,8 +23,14 @@ def play(scenario: Scenario, run: Run, warn: Warn, progress: Callable[[float], N
     """`progress` is told the share of the timeline that has been played."""
 
     async def main(cluster: SimulatedCluster) -> Result:
+        _set_timings(cluster, scenario)
+        edited = run.start.restore(cluster, warn) if run.start else run.documents
         meter = Meter(cluster)
-        await _warm_up(cluster, scenario, run)
+        cluster.start_controller()
+        for document in sorted(edited, key=lambda document: document.kind not in _APPLIED_FIRST):
+            _apply(cluster, document)
+        if run.start is None:
+            await _warm_up(cluster, scenario, run)
         meter.reset()
         cluster.spawn(_perform(cluster, run.timeline.actions(scenario.seed)))
         for interval in range(1, INTERVALS + 1):
@@ -41,12 +47,13 @@ def play(scenario: Scenario, run: Run, warn: Warn, progress: Callable[[float], N
         catalog=scenario.catalog,
         settings=run.settings,
         seed=scenario.seed,
-        start=START - WARM_UP_SECONDS,
+        start=run.start.now if run.start else START - WARM_UP_SECONDS,
+        start_controller=False,
         events_kept=_EVENTS_KEPT,
     )
 
 
-async def _warm_up(cluster: SimulatedCluster, scenario: Scenario, run: Run) -> None:
+def _set_timings(cluster: SimulatedCluster, scenario: Scenario) -> None:
     cluster.cloud.boot_delay = scenario.node_startup
     # The daemons that lift startup taints do not really run here.
     cluster.set_faults(
@@ -54,8 +61,9 @@ async def _warm_up(cluster: SimulatedCluster, scenario: Scenario, run: Run) -> N
         pod_stop_seconds=scenario.pod_shutdown,
         startup_taint_seconds=scenario.pod_startup,
     )
-    for document in sorted(run.documents, key=lambda each: each.kind not in _APPLIED_FIRST):
-        _apply(cluster, document)
+
+
+async def _warm_up(cluster: SimulatedCluster, scenario: Scenario, run: Run) -> None:
     for _, action in takewhile(lambda timed: timed[0] == 0, run.timeline.actions(scenario.seed)):
         if isinstance(action, SetReplicas):
             await action.perform(cluster)

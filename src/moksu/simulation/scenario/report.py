@@ -1,6 +1,7 @@
 """The results of a scenario, as JSON and as the rows that the table and the page share."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 
 from moksu.api.duration import format_duration
 from moksu.api.model import Model
@@ -8,6 +9,8 @@ from moksu.catalog.types import HOURS_A_MONTH
 from moksu.simulation.scenario.format import DAY
 from moksu.simulation.scenario.loading import Scenario
 from moksu.simulation.scenario.meter import Result
+
+_MOST_SERVICES = 8
 
 
 class Report(Model, omit_defaults=False):
@@ -78,7 +81,16 @@ def rows(report: Report) -> list[tuple[str, list[str]]]:
                 [f"{each.removals_by_reason.get(reason, 0):,}" for each in report.variants],
             )
         )
-    return [row for row in table if any(row[1])]
+    return [row for row in (*table, *_availability_rows(report.variants)) if any(row[1])]
+
+
+def _availability_rows(results: Sequence[Result]) -> Iterator[tuple[str, list[str]]]:
+    yield "Minutes with no ready replica", [f"{sum(result.minutes_down.values()):,.1f}" for result in results]
+    worst = Counter[str]()
+    for result in results:
+        worst |= Counter(result.minutes_down)
+    for workload, _ in worst.most_common(_MOST_SERVICES):
+        yield f"  {workload}", [f"{result.minutes_down.get(workload, 0):,.1f}" for result in results]
 
 
 def _wait(seconds: float) -> str:

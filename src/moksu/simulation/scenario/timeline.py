@@ -3,13 +3,23 @@
 import heapq
 import math
 import random
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import count, takewhile
 from pathlib import Path
+from typing import Any
 
+from moksu.advice.workloads import CRON_JOB, kind_of
 from moksu.api.errors import InputError
 from moksu.api.fields import FieldPath, shown, suggestion
-from moksu.api.resources import DEPLOYMENTS, JOBS, REPLICA_SETS, STATEFUL_SETS, resource_for
+from moksu.api.resources import (
+    DAEMON_SETS,
+    DEPLOYMENTS,
+    JOBS,
+    REPLICA_SETS,
+    STATEFUL_SETS,
+    Resource,
+    resource_for,
+)
 from moksu.api.text import read_text
 from moksu.catalog.types import Catalog
 from moksu.manifests.document import Document
@@ -19,15 +29,17 @@ from moksu.simulation.scenario.actions import (
     Action,
     InterruptSpot,
     ReleaseImage,
+    RollOut,
     SellOut,
     SetReplicas,
     StartJob,
 )
+from moksu.simulation.scenario.cron_jobs import cron_job_of
 from moksu.simulation.scenario.format import DAY, Curve, ScenarioSpec, Span, Step, parse_span
 
 Timed = tuple[float, Action]
 
-_ACTIONS = ("scale", "curve", "csv", "job", "spotInterruption", "shortage", "zoneOutage", "newAMI")
+_ACTIONS = ("scale", "curve", "rollout", "csv", "job", "spotInterruption", "shortage", "zoneOutage", "newAMI")
 _CURVE_STEP = "5m"
 _SHORTEST_REPEAT_SECONDS = 10
 
@@ -49,7 +61,10 @@ class Timeline:
         folder: Path,
         documents: Iterable[Document],
         catalog: Catalog,
+        minimums: Mapping[str, int] | None = None,
     ) -> None:
+        """`minimums` are those of pod autoscalers, by the label of the workload's document."""
+        documents = list(documents)
         self.job_templates: list[Document] = []
         """The Jobs that run in bursts, and so not at the start."""
         self._scenario = scenario
@@ -57,6 +72,13 @@ class Timeline:
         self._catalog = catalog
         self._duration = span_at(scenario, ("spec", "duration"), spec.duration)
         self._scalable = _by_name(documents, (DEPLOYMENTS.kind, STATEFUL_SETS.kind, REPLICA_SETS.kind))
+        self._rolling = _by_name(documents, (DEPLOYMENTS.kind, STATEFUL_SETS.kind, DAEMON_SETS.kind))
+        self._minimums = minimums or {}
+        run_seconds = span_at(scenario, ("spec", "cronJobRunFor"), spec.cron_job_run_for)
+        cron_jobs = (
+            cron_job_of(document, run_seconds) for document in documents if kind_of(document) == CRON_JOB
+        )
+        self._cron_jobs: list[Timed] = [(0, cron_job) for cron_job in cron_jobs if cron_job]
         self._jobs = _by_name(documents, (JOBS.kind,))
         self._steps = [
             self._compile(("spec", "timeline", index), step) for index, step in enumerate(spec.timeline)
@@ -64,7 +86,7 @@ class Timeline:
 
     def actions(self, seed: int) -> Iterator[Timed]:
         streams = [step(random.Random(f"{seed} step {index}")) for index, step in enumerate(self._steps)]
-        return heapq.merge(*streams, key=lambda timed: timed[0])
+        return heapq.merge(*streams, self._cron_jobs, key=lambda timed: timed[0])
 
     def _compile(self, path: FieldPath, step: Step) -> Callable[[random.Random], Iterable[Timed]]:
         written = self._scenario.body["spec"]["timeline"][path[-1]]
@@ -106,7 +128,10 @@ class Timeline:
     def _single(self, path: FieldPath, step: Step) -> Action:
         if scale := step.scale:
             workload = self._find((*path, "scale", "workload"), scale.workload, self._scalable, "workload")
-            return _set_replicas(workload, scale.replicas)
+            return self._set_replicas(workload, scale.replicas)
+        if rollout := step.rollout:
+            workload = self._find((*path, "rollout", "workload"), rollout.workload, self._rolling, "workload")
+            return RollOut(*_address(workload))
         if job := step.job:
             template = self._find((*path, "job", "name"), job.name, self._jobs, "Job")
             self.job_templates.append(template)
@@ -143,7 +168,9 @@ class Timeline:
                 noise = 1 + rng.uniform(-1, 1) * curve.noise_percent / 100
                 yield (
                     moment,
-                    _set_replicas(workload, round((curve.min + height * (curve.max - curve.min)) * noise)),
+                    self._set_replicas(
+                        workload, round((curve.min + height * (curve.max - curve.min)) * noise)
+                    ),
                 )
 
         return follow
@@ -156,8 +183,12 @@ class Timeline:
             raise self._scenario.error(path, str(error)) from None
         samples = replica_csv.read_samples(str(file), text, self._scalable)
         return [
-            (each.seconds, _set_replicas(self._scalable[each.workload], each.replicas)) for each in samples
+            (each.seconds, self._set_replicas(self._scalable[each.workload], each.replicas))
+            for each in samples
         ]
+
+    def _set_replicas(self, workload: Document, replicas: int) -> SetReplicas:
+        return SetReplicas(*_address(workload), max(replicas, self._minimums.get(workload.label, 0)))
 
     def _span(self, path: FieldPath, span: Span) -> float:
         return span_at(self._scenario, path, span)
@@ -182,6 +213,6 @@ def _by_name(documents: Iterable[Document], kinds: tuple[str, ...]) -> dict[str,
     return unique | {f"{each.namespace}/{each.name}": each for each in ours}
 
 
-def _set_replicas(workload: Document, replicas: int) -> SetReplicas:
+def _address(workload: Document) -> tuple[Resource[Any], str]:
     resource = resource_for(workload.api_version, workload.kind) or DEPLOYMENTS
-    return SetReplicas(resource, f"{workload.namespace}/{workload.name}", replicas)
+    return resource, f"{workload.namespace}/{workload.name}"

@@ -1,0 +1,1 @@
+"""What moksu would save on a real cluster, and at what risk."""
