@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from moksu.api import labels as keys
 from tests import builders as build
+from tests.devices import builders as devices
 
 GPU = "nvidia.com/gpu"
 UNPLACEABLE = "huge"
@@ -20,6 +21,7 @@ CATALOG = build.catalog(
     build.instance_type("m16", 16, "64Gi", 0.75, spot=0.31),
     build.instance_type("r4", 4, "32Gi", 0.25, spot=0.09),
     build.instance_type("g4", 4, "16Gi", 0.55, extra={GPU: 1}),
+    build.instance_type("g16", 16, "64Gi", 2.0, extra={GPU: 4}),
 )
 
 _TAINT = {"key": "dedicated", "value": "batch", "effect": "NoSchedule"}
@@ -52,6 +54,8 @@ def random_world(rng: random.Random) -> World:
     if rng.random() < 0.15:
         world.workloads.append(build.deployment(UNPLACEABLE, 1, cpu=900))
     world.others += _extras(rng)
+    if rng.random() < 0.25:
+        _add_claiming_workload(rng, world)
     return world
 
 
@@ -123,6 +127,16 @@ def _add_workload(rng, world, name, has_tainted_pool):
     budgets = [{"maxUnavailable": 1}, {"maxUnavailable": "25%"}, {"minAvailable": 1}, {"maxUnavailable": 0}]
     if rng.random() < 0.5:
         world.others.append(build.pdb(name, **rng.choices(budgets, weights=[4, 3, 2, 1])[0]))
+
+
+def _add_claiming_workload(rng, world):
+    one, pair = devices.need(1), devices.need(2, f"{devices.ATTRIBUTES}.type == 'gpu'")
+    asked = rng.choice([one, one, pair, devices.need("All"), [devices.need(8), one]])
+    world.others += [devices.device_class(), devices.template("gpus", asked)]
+    cpu, replicas = rng.choice(["250m", "3"]), rng.choice([1, 3, 6])
+    world.workloads.append(build.deployment("train", replicas, cpu, **devices.using("gpus")))
+    if rng.random() < 0.5:
+        world.others.append(build.pdb("train", maxUnavailable=1))
 
 
 def _placement_rules(name):

@@ -211,7 +211,7 @@ class ApiServer:
             metadata["namespace"] = self.get(NAMESPACES, asked.get("namespace") or "default").key
         if resource.kind == NAMESPACES.kind:
             metadata["labels"] = {**asked.get("labels", {}), "kubernetes.io/metadata.name": metadata["name"]}
-        if resource.group and resource.kind != "Lease":
+        if resource.kind == PODS.kind or (resource.group and resource.kind != "Lease"):
             metadata["generation"] = 1
         metadata["uid"] = str(uuid.UUID(int=self._rng.getrandbits(128), version=4))
         metadata["creationTimestamp"] = self.timestamp()
