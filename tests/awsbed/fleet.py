@@ -1,9 +1,10 @@
-"""CreateFleet as EC2 documents it: a choice by price, an error for each pool that failed, and client tokens."""
+"""CreateFleet as EC2 documents it: a choice by strategy, an error for each pool that failed, and client tokens."""
 
 import base64
 import re
 from dataclasses import dataclass
 
+from moksu.providers.simulated.spot import pool_depth
 from tests.awsbed.front import PASS_TO_MOTO, dry_run_passed
 from tests.awsbed.listing import tags_of
 from tests.awsbed.wire import Refusal
@@ -117,10 +118,17 @@ class Fleet:
 
     def _rank(self, parameters, pool, capacity_type):
         options = parameters.get("SpotOptions") or parameters.get("OnDemandOptions") or {}
-        if options.get("AllocationStrategy", "").endswith("prioritized"):
-            return pool.override["Priority"]
-        market, name = self._bed.market, pool.override["InstanceType"]
-        return market.spot[name, pool.zone] if capacity_type == "spot" else market.on_demand[name]
+        strategy, market, name = (
+            options.get("AllocationStrategy", ""),
+            self._bed.market,
+            pool.override["InstanceType"],
+        )
+        depth = pool_depth(name, pool.zone) if "capacity-optimized" in strategy else 0
+        if strategy.endswith("prioritized"):
+            if pool.override["Priority"] % 1:
+                raise Refusal("InvalidParameterValue", "A priority is a whole number.")
+            return -depth, pool.override["Priority"]
+        return -depth, market.spot[name, pool.zone] if capacity_type == "spot" else market.on_demand[name]
 
     def _refusal(self, pool, capacity_type):
         bed, name = self._bed, pool.override["InstanceType"]

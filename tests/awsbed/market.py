@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from moto.ec2.models.instance_types import INSTANCE_TYPES
 
+from moksu.providers.simulated.spot import spot_share
 from tests.awsbed.listing import filtered, page
 
 FEW_FAMILIES = ("a1", "c5", "c6g", "g4dn", "inf2", "m5", "m5d", "m6g", "p4d", "r5", "t3")
@@ -22,9 +23,9 @@ class Market:
         }
         self.on_demand = {name: _made_up_price(record) for name, record in self.types.items()}
         self.spot = {
-            (name, zone): round(price * (0.35 + 0.01 * index), 5)
+            (name, zone): round(price * spot_share(name, zone), 5)
             for name, price in self.on_demand.items()
-            for index, zone in enumerate(zones)
+            for zone in zones
             if "spot" in self.types[name]["SupportedUsageClasses"]
         }
 

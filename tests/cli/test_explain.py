@@ -29,7 +29,7 @@ def explain(capsys, tmp_path):
 
 
 def test_a_pod_that_cannot_be_placed_exits_1_with_the_change_that_would_help(explain):
-    status, out, err = explain("pod", "big", "-n", "default", files=[pool(), pod("big", 9)])
+    status, out, err = explain("pod", "big", "-n", "default", files=[pool(), node_class(), pod("big", 9)])
     assert (status, err) == (1, "")
     assert out.splitlines()[0] == "Pod/default/big"
     assert "needs 9 CPUs" in out.splitlines()[1]
@@ -46,7 +46,11 @@ def test_settings_are_flags_and_json_has_the_facts(explain):
 
 
 def test_a_wrong_name_exits_2_and_a_wrong_kind_does_so_before_anything_is_read(explain, tmp_path):
-    assert explain("node/absent", files=[pool()]) == (2, "", "moksu: there is no Node named absent\n")
+    assert explain("node/absent", files=[pool(), node_class()]) == (
+        2,
+        "",
+        "moksu: there is no Node named absent\n",
+    )
     status, _, err = explain("service/web", "--kubeconfig", tmp_path / "absent")
     assert status == 2
     assert "pod/NAME" in err

@@ -13,7 +13,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def test_json_has_the_nodes_their_cost_and_their_use(plan):
-    result = plan(pool(), deployment("web", 3, memory="4Gi"), daemon_set("logs", "500m", "2Gi"))
+    result = plan(pool(), node_class(), deployment("web", 3, memory="4Gi"), daemon_set("logs", "500m", "2Gi"))
     (node,) = result.json["nodes"]
     assert (result.status, result.err) == (0, "")
     assert node == {

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from tests.builders import deployment, pod_spec, pool, replicas
+from tests.builders import deployment, node_class, pod_spec, pool, replicas
 
 
 def manifest(api_version, kind, name, **spec):
@@ -33,7 +33,9 @@ def test_rollouts_and_the_minimums_of_autoscalers_are_planned(plan):
         scaleTargetRef={"kind": "Rollout", "name": "front"},
         minReplicaCount=4,
     )
-    result = plan(pool(), deployment("web", 1), hpa, rollout("front", 2), keda, rollout("back", 3))
+    result = plan(
+        pool(), node_class(), deployment("web", 1), hpa, rollout("front", 2), keda, rollout("back", 3)
+    )
     assert planned(result) == {"default/web": 5, "default/front": 4, "default/back": 3}
     assert result.err == ""
 

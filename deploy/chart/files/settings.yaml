@@ -44,6 +44,9 @@ spreadReplicas:
 spreadMaxCost:
   variable: MOKSU_SPREAD_MAX_COST
   default: 3%
+preferNewerWithin:
+  variable: MOKSU_PREFER_NEWER_WITHIN
+  default: 2%
 preferencePolicy:
   variable: PREFERENCE_POLICY
   default: Respect

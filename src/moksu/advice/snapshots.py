@@ -19,8 +19,10 @@ from moksu.api.model import Json
 from moksu.api.nodepool import NodePool
 from moksu.api.pod import Pod
 from moksu.api.settings import Settings
+from moksu.api.text import listing
 from moksu.api.validation import object_problems, pool_problems
 from moksu.catalog.overlays import OverlayCache
+from moksu.catalog.scores import scoring_of, scoring_problem
 from moksu.catalog.types import Catalog
 from moksu.planning.model.policy import policy_of
 from moksu.planning.model.pool_size import min_nodes
@@ -59,28 +61,36 @@ class SnapshotBuilder:
         provider = provider_for(objects)
         kind = provider.node_class
         classes: dict[str, Any] = {obj.name: obj for obj in objects if kind_of(obj) is kind}
+        offline = with_fields(self._offline, objects=objects)
         published = self.catalog.types_by_pool
         unpublished = [pool for pool in pools.values() if pool.name not in published]
         by_class = {
-            name: provider.offline_types(classes[name], self._offline)
+            name: provider.offline_types(classes[name], offline)
             for name in dict.fromkeys(pool.node_class_name for pool in unpublished)
             if name in classes and not (classes[name].uid and object_problems(classes[name]))
         }
         types, problems = {}, {}
         for name, pool in pools.items():
             known = published.get(name, by_class.get(pool.node_class_name))
-            types[name] = provider.types_without_class(pool, self._offline) if known is None else known
+            types[name] = provider.types_without_class(pool, offline) if known is None else known
             problem = self.catalog.pool_problems.get(name, "")
             # A dump may hold an invalid pool or class, which a written file cannot.
             invalid = pool.uid and (
                 pool_problems(pool) or (known is None and pool.node_class_name in classes)
             )
-            if (whole_cluster or invalid) and not problem:
-                problem = _launch_problem(pool, classes.get(pool.node_class_name), kind)
+            node_class = classes.get(pool.node_class_name)
+            if (whole_cluster or invalid or (node_class and node_class.conditions)) and not problem:
+                problem = _launch_problem(pool, node_class, kind)
+            elif known is None and node_class is None:
+                missing = f"{kind.name} {pool.node_class_name} is missing from the inputs"
+                self._note(
+                    pool, ("spec", "template", "spec", "nodeClassRef"), f"{missing}, so defaults are assumed"
+                )
             if problem:
                 problems[name] = problem
                 self._note(pool, (), f"can launch nothing: {problem}")
             self._check_zones(pool)
+            self._check_types(pool)
             self._check_annotations(pool)
         overlays = {each.name: each for each in objects if isinstance(each, NodeOverlay)}
         overlaid = OverlayCache().apply(
@@ -131,8 +141,32 @@ class SnapshotBuilder:
                 known = f"the catalog's zones in {self.catalog.region} are {', '.join(self.catalog.zones)}"
                 self._note(pool, path, f"unknown zone {', '.join(unknown)}: {known}")
 
+    def _check_types(self, pool: NodePool) -> None:
+        """The pool may be right, and the catalog behind."""
+        for index, requirement in enumerate(pool.spec.template.spec.requirements):
+            key = labels.ALIASES.get(requirement.key, requirement.key)
+            if requirement.operator == "In" and key.endswith(("/instance-type", "/instance-family")):
+                priced = {
+                    listed.labels.get(key) for listed in self.catalog.instance_types if listed.offerings
+                }
+                if self.catalog.instance_types and (
+                    lacking := [name for name in requirement.values if name not in priced]
+                ):
+                    path = ("spec", "template", "spec", "requirements", index, "values")
+                    self._note(pool, path, f"the catalog lacks {listing(lacking)}, or has no price")
+        scoring = scoring_of(pool)
+        if scoring.by_performance and not all(
+            listed.cpu_performance for listed in self.catalog.instance_types
+        ):
+            self._note(
+                pool,
+                (),
+                "rough estimates of CPU performance stand in for those that the catalog lacks",
+            )
+
     def _check_annotations(self, pool: NodePool) -> None:
         problems = list(policy_of(pool, self.settings).problems)
+        problems += filter(None, [scoring_problem(pool)])
         try:
             min_nodes(pool)
         except InputError as error:

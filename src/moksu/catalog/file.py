@@ -32,6 +32,8 @@ _PARTS = "part-[0-9][0-9][0-9]"
 
 Price = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**31)]
+Rate = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Performance = Annotated[float, msgspec.Meta(ge=0.01, le=100)]
 Name = Annotated[str, msgspec.Meta(min_length=1)]
 
 
@@ -41,6 +43,7 @@ class OfferingEntry(Model):
     price: Price
     labels: dict[str, str] = {}
     remaining: Count | None = None
+    interruption_rate: Rate | None = None
 
 
 class TypeEntry(Model):
@@ -57,6 +60,9 @@ class TypeEntry(Model):
     addresses_per_interface: Count = 0
     instance_store_gb: Count = msgspec.field(default=0, name="instanceStoreGB")
     estimated: bool = False
+    cpu_performance: Performance | None = None
+    interruption_rate: Rate = 0.0
+    """Of its spot offerings."""
 
 
 class CatalogFile(Model):
@@ -133,6 +139,7 @@ def type_from_entry(
         interfaces=entry.interfaces,
         addresses_per_interface=entry.addresses_per_interface,
         instance_store_gb=entry.instance_store_gb,
+        cpu_performance=entry.cpu_performance or 0.0,
     )
 
 
@@ -141,10 +148,15 @@ def entry_from_type(instance_type: InstanceType, zones: tuple[str, ...]) -> Type
     offered = instance_type.offerings
     own_zones = tuple(dict.fromkeys(each.zone for each in offered))
     prices: dict[str, float | None] = {}
+    interruption_rate = 0.0
     for capacity_type in (keys.ON_DEMAND, keys.SPOT):
-        by_zone = {each.zone: each.price for each in offered if each.capacity_type == capacity_type}
+        by_zone = {
+            offering.zone: (offering.price, offering.interruption_rate)
+            for offering in offered
+            if offering.capacity_type == capacity_type
+        }
         if len(by_zone) == len(own_zones) and len(set(by_zone.values())) == 1:
-            prices[capacity_type] = by_zone[own_zones[0]]
+            prices[capacity_type], interruption_rate = by_zone[own_zones[0]]
     return TypeEntry(
         name=instance_type.name,
         labels={key: value for key, value in sorted(instance_type.labels.items()) if key != keys.REGION},
@@ -159,6 +171,7 @@ def entry_from_type(instance_type: InstanceType, zones: tuple[str, ...]) -> Type
                 price=each.price,
                 labels={key: value for key, value in each.labels.items() if key != keys.ZONE_ID},
                 remaining=each.remaining,
+                interruption_rate=each.interruption_rate or None,
             )
             for each in offered
             if each.capacity_type not in prices
@@ -169,6 +182,8 @@ def entry_from_type(instance_type: InstanceType, zones: tuple[str, ...]) -> Type
         addresses_per_interface=instance_type.addresses_per_interface,
         instance_store_gb=instance_type.instance_store_gb,
         estimated=instance_type.estimated_prices,
+        cpu_performance=instance_type.cpu_performance or None,
+        interruption_rate=interruption_rate,
     )
 
 
@@ -208,8 +223,15 @@ def _offerings(entry: TypeEntry, zones: tuple[str, ...], zone_ids: Mapping[str, 
                 + suggestion(capacity_type, keys.CAPACITY_TYPES)
             )
     zone_labels = {zone: {keys.ZONE_ID: zone_id} for zone, zone_id in zone_ids.items()}
+    rates = {keys.SPOT: entry.interruption_rate}
     offerings = {
-        (zone, capacity_type, ""): Offering(zone, capacity_type, price, labels=zone_labels.get(zone, {}))
+        (zone, capacity_type, ""): Offering(
+            zone,
+            capacity_type,
+            price,
+            labels=zone_labels.get(zone, {}),
+            interruption_rate=rates.get(capacity_type, 0.0),
+        )
         for zone in zones
         for capacity_type, price in entry.prices.items()
         if price is not None
@@ -222,6 +244,9 @@ def _offerings(entry: TypeEntry, zones: tuple[str, ...], zone_ids: Mapping[str, 
             available=each.remaining != 0,
             labels=zone_labels.get(each.zone, {}) | each.labels,
             remaining=each.remaining,
+            interruption_rate=rates.get(each.capacity_type, 0.0)
+            if each.interruption_rate is None
+            else each.interruption_rate,
         )
     return tuple(offerings.values())
 

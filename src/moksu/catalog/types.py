@@ -29,6 +29,8 @@ class Offering:
     """How many more can be launched, for a reservation; None is unbounded."""
     source: str = ""
     """What launches it and has `remaining`, where no label says so, such as a MachineDeployment."""
+    interruption_rate: float = 0.0
+    """The share of its instances that the cloud reclaims in a month."""
 
     @property
     def reservation_id(self) -> str:
@@ -57,6 +59,12 @@ class InstanceType:
     """On the default network card. This and the next two are 0 where they are not known."""
     addresses_per_interface: int = 0
     instance_store_gb: int = 0
+    cpu_performance: float = 0.0
+    """The work that one vCPU does, where an m5's is 1. It is 0 where the catalog does not say."""
+    disk_price: float = 0.0
+    """What a node's own disks add to its price each hour, by estimate. It is part of its score only."""
+    learnt_memory: int = 0
+    """The part of its allocatable memory that only its own nodes have shown, and that its twins may lack."""
     devices: tuple[NodeDevice, ...] = ()
     """Those that the catalog states for resource claims."""
     taints: tuple[Taint, ...] = ()
@@ -72,9 +80,14 @@ class InstanceType:
             node_labels.get(keys.CAPACITY_TYPE, keys.ON_DEMAND),
             node_labels.get(keys.RESERVATION_ID),
         )
-        for offering in self.offerings:
-            if (offering.zone, offering.capacity_type, offering.labels.get(keys.RESERVATION_ID)) == wanted:
-                return offering
+        alike = [
+            offering
+            for offering in self.offerings
+            if (offering.zone, offering.capacity_type, offering.labels.get(keys.RESERVATION_ID)) == wanted
+        ]
+        if alike:
+            # Offerings in one place may still differ in a label, such as their tenancy.
+            return max(alike, key=lambda offering: len(offering.labels.items() & node_labels.items()))
         return next(
             (
                 offering

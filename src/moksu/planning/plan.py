@@ -29,6 +29,8 @@ class NewNode:
     min_values_relaxed: bool = False
     committed: bool = False
     """A Reserved Instance or a Savings Plan pays for it already."""
+    score: float = 0.0
+    """What the planner ranked it by. It is never shown."""
 
     @property
     def choice(self) -> Choice:
@@ -107,7 +109,7 @@ class Plan:
     """Pods that fit nodes already open to kube-scheduler, by node name."""
     unschedulable: tuple[Unschedulable, ...] = ()
     lower_bound: float | None = None
-    """Dollars an hour that no set of new nodes for these pods can undercut."""
+    """Dollars an hour that no set of new nodes for these pods can undercut, but by paying for more disks."""
     verifier_failures: tuple[str, ...] = ()
     """Why a cheaper plan was thrown away for the simple one."""
     warnings: tuple[tuple[Pod, str], ...] = ()

@@ -142,12 +142,22 @@ def _plan(
                 [improvement.fault] if improvement.fault else [fault.message for fault in verify(scope, plan)]
             )
             if not faults:
-                bound = min(improvement.lower_bound, plan.hourly_cost)
+                bound = _in_dollars(improvement.lower_bound, plan)
                 return replace(plan, lower_bound=bound, verifier_failures=tuple(failures))
             failures += faults
         schedule = simple()
     plan = to_plan(schedule)
     return _without_faulty(replace(plan, verifier_failures=tuple(failures)), verify(scope, plan))
+
+
+def _in_dollars(score_bound: float, plan: Plan) -> float | None:
+    """A bound on scores says nothing of prices once they weigh more than a node's disks."""
+    paid = [node for node in plan.new_nodes if not node.committed and node.score > node.price]
+    disks = sum(node.choice.instance_type.disk_price for node in paid)
+    scores = sum(node.score for node in plan.new_nodes if not node.committed)
+    if not math.isclose(scores, sum(node.uncovered_price for node in plan.new_nodes) + disks, abs_tol=1e-9):
+        return None
+    return min(max(score_bound - disks, 0.0), plan.hourly_cost)
 
 
 def _without_faulty(plan: Plan, faults: Sequence[PlanFault]) -> Plan:

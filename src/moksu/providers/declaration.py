@@ -42,6 +42,7 @@ class Offline:
 
     catalog: Catalog
     settings: Settings
+    objects: Sequence[Object] = ()
     documents: Sequence[Json] = ()
     note: Callable[[Object, FieldPath, str], None] = lambda obj, path, message: None
     """Warns about a field of an object."""

@@ -12,7 +12,7 @@ from moksu.providers.base import CloudError
 from tests import builders
 from tests.awsbed.boot import machine_of
 from tests.e2e.harness import eventually
-from tests.providers.aws.rig import ON_DEMAND, types
+from tests.providers.aws.rig import ON_DEMAND, SPOT, types
 
 
 def estimated(capacity_type):
@@ -110,3 +110,41 @@ async def test_a_zonal_shift_closes_the_zone_until_it_ends(bed, idle_rig):
 
     await eventually(lambda: idle_rig.provider.terminate(claim))
     assert all(each.available for each in idle_rig.types["m5.large"].offerings)
+
+
+async def test_a_launch_prefers_a_newer_type_and_the_cluster_teaches_interruptions_and_pod_enis(
+    bed, idle_rig
+):
+    rig = idle_rig
+    bed.market.on_demand["m6g.large"] = bed.market.on_demand["m5.large"] * 1.015
+    await rig.start(interruption_queue=bed.queue_name)
+
+    claim, instance = await rig.launch(types("m5.large", "m6g.large"), ON_DEMAND)
+    assert instance.type == "m6g.large"
+
+    status = {"capacity": {"vpc.amazonaws.com/pod-eni": "5"}}
+    await rig.create(
+        {
+            "apiVersion": "v1",
+            "kind": "Node",
+            "metadata": {"name": "n"},
+            "spec": {"providerID": claim.provider_id},
+            "status": status,
+        }
+    )
+    assert rig.types["m6g.large"].allocatable["vpc.amazonaws.com/pod-eni"] == 5
+
+    _, spot = await rig.launch(types("c5.large"), SPOT, name="spot")
+    bed.warn_of_spot_interruption(spot)
+    await eventually(
+        lambda: any(offering.interruption_rate for offering in rig.offerings("c5.large", "spot"))
+    )
+    assert {offering.zone for offering in rig.types["c5.large"].offerings if offering.interruption_rate} == {
+        spot.zone
+    }
+
+    rig.clock.skipped += 3601
+    assert rig.provider.drift_reason(claim) is None
+    del bed.market.types["m6g.large"]
+    await rig.provider.feed.refresh_types()
+    assert rig.provider.drift_reason(claim)[0] == "InstanceTypeNotFound"

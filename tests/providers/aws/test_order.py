@@ -48,3 +48,25 @@ def test_metal_and_accelerators_are_a_last_resort():
 
     assert shortlisted([gpu, metal, plain]) == {("m.large", "on-demand")}
     assert len(shortlisted([gpu, metal])) == 2
+
+
+def test_spot_is_offered_near_the_best_price_and_more_widely_after_each_shortage():
+    types = [instance_type(f"t{index}", 2, "8Gi", 100, spot=1 + index * 0.03) for index in range(70)]
+    claim = typed(claim_manifest("claim"))
+
+    offered = [shortlist(claim, launch_choices(claim, types), shortages=count) for count in range(3)]
+
+    assert [len({choice.instance_type for choice in choices}) for choices in offered] == [15, 30, 60]
+
+
+def test_a_type_that_the_planner_listed_is_not_dropped():
+    metal, plain = instance_type("m.metal", 2, "8Gi", 0.1), instance_type("m.large", 2, "8Gi", 0.2)
+
+    assert (
+        len(
+            shortlisted(
+                [metal, plain], requirement("node.kubernetes.io/instance-type", "In", "m.metal", "m.large")
+            )
+        )
+        == 2
+    )

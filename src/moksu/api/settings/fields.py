@@ -86,6 +86,6 @@ def _bounded(convert: Callable[[str], Any], noun: str, least: float, most: float
 
 def percentage(text: str) -> float:
     """`3%` is 0.03."""
-    if not text.endswith("%"):
+    if not text.endswith("%") and text != "0":
         raise InputError(f"{text[:64]!r} is not a percentage: write it like 3%")
     return number(0, 100)(text.removesuffix("%")) / 100

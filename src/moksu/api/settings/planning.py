@@ -85,6 +85,11 @@ class PlanningSettings:
     spread_max_cost: float = setting(
         "3%", percentage, "The most that a plan may add to its pools' bill in order to spread replicas."
     )
+    prefer_newer_within: float = setting(
+        "2%",
+        percentage,
+        "A newer generation of instance wins when it costs at most this much more. `0%` buys by price.",
+    )
     preference_policy: str = setting(
         "Respect",
         one_of("Respect", "Ignore"),

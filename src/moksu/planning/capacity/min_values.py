@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from moksu.api import labels as keys
 from moksu.planning.capacity.offerings import OfferingTable
 from moksu.planning.capacity.scope import Scope
+from moksu.planning.capacity.spot_fallbacks import SPOT_TYPES
 from moksu.planning.model.bits import Bits, lowest
-
-SPOT_TYPES = 15
 
 
 @dataclass(frozen=True, eq=False)

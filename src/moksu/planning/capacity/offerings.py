@@ -4,8 +4,9 @@ The table is sorted by cost, so the lowest bit of any set of offerings is its ch
 offerings too, because a NodeClaim must be right even if one of them comes back.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import msgspec
@@ -14,10 +15,14 @@ from numpy.typing import NDArray
 
 from moksu.api import labels as keys
 from moksu.api.core import Taint
+from moksu.api.meta import Object
 from moksu.api.nodepool import NodePool
+from moksu.api.quantity import CPU, MEMORY
 from moksu.api.settings import Settings
+from moksu.catalog.scores import Scoring, is_last_resort, is_on_request, scoring_of
 from moksu.catalog.types import Choice, InstanceType, Offering
 from moksu.planning.caches import CacheKey, Memo, RecentMemo
+from moksu.planning.capacity.spot_fallbacks import likely_scores
 from moksu.planning.model.bits import Bits, from_flags
 from moksu.planning.model.commitments import COMMITTED_SHARE, Commitment, commitments_of
 from moksu.planning.model.label_index import NAME_FIELD, UNNAMED, LabelIndex
@@ -39,7 +44,7 @@ class PoolOffering:
     labels: Mapping[str, str]
     """The labels that do not come from the instance type. Offerings share one mapping."""
     cost: float
-    """What choosing the offering adds to the bill: its price, unless that is already paid for."""
+    """What choosing the offering adds to the plan: its score, unless it is already paid for."""
     commitment: Commitment | None = None
 
     @property
@@ -51,10 +56,16 @@ class OfferingTable(LabelIndex):
     def __init__(
         self,
         pools: Sequence[PoolRules],
+        scorings: Sequence[Scoring],
         asked: Mapping[str, Sequence[Combination]],
         commitments: Sequence[Commitment],
     ) -> None:
-        offerings = [offering for pool in pools for offering in _offerings_of(pool, asked[pool.name])]
+        offerings = [
+            offering
+            for pool, scoring in zip(pools, scorings, strict=True)
+            for offering in _offerings_of(pool, scoring, asked[pool.name])
+        ]
+        _count_spot_fallbacks(offerings)
         offerings += [
             _committed(offering, commitment)
             for commitment in commitments
@@ -94,6 +105,48 @@ class OfferingTable(LabelIndex):
                 offerings, fewest = found.get(name, (0, remaining))
                 found[name] = (offerings | 1 << index, min(fewest, remaining))
         return found
+
+    @cached_property
+    def last_resort(self) -> Bits:
+        """Metal and accelerated offerings, unless they are paid for anyway or a pool's `minValues` may need them."""
+        types = {
+            listed
+            for listed in {offering.instance_type for offering in self.offerings}
+            if is_last_resort(listed)
+        }
+        pools = {
+            name
+            for name, pool in self.pools.items()
+            if not any(wanted.min_values for wanted in pool.requirements)
+        }
+        return from_flags(
+            offering.instance_type in types
+            and offering.pool.name in pools
+            and offering.commitment is None
+            and offering.offering.capacity_type != keys.RESERVED
+            for offering in self.offerings
+        )
+
+    @cached_property
+    def memory_beyond_twins(self) -> NDArray[np.int64]:
+        """How much more memory has been learnt for each than for some other type of its size in its pool."""
+        learnt = np.array(
+            [offering.instance_type.learnt_memory for offering in self.offerings], dtype=np.int64
+        )
+        if not learnt.any():
+            return learnt
+        sizes = [
+            (offering.pool.name, *map(offering.instance_type.capacity.get, (CPU, MEMORY)))
+            for offering in self.offerings
+        ]
+        least: dict[object, int] = {}
+        for size, amount in zip(sizes, learnt.tolist(), strict=True):
+            least[size] = min(amount, least.get(size, amount))
+        return learnt - np.array([least[size] for size in sizes], dtype=np.int64)
+
+    @cached_property
+    def on_request(self) -> Bits:
+        return from_flags(is_on_request(offering.offering) for offering in self.offerings)
 
     @cached_property
     def type_numbers(self) -> NDArray[np.intp]:
@@ -148,10 +201,21 @@ def offering_table(snapshot: Snapshot, settings: Settings, demands: LabelDemands
     pools = [rules_of_pool(pool, snapshot) for _, pool in sorted(snapshot.pools.items())]
     relevant = {pool.name: demands.combinations(pool) for pool in pools}
     commitments = commitments_of(settings.planning)
-    key = (tuple(map(id, pools)), tuple(relevant.items()), commitments)
+    scorings = tuple(scoring_of(snapshot.pools[pool.name]) for pool in pools)
+    key = (tuple(map(id, pools)), scorings, tuple(relevant.items()), commitments)
     return snapshot.caches[_TABLES].get(
-        key, lambda: OfferingTable(pools, relevant, commitments), keep_alive=pools
+        key, lambda: OfferingTable(pools, scorings, relevant, commitments), keep_alive=pools
     )
+
+
+def score_of(snapshot: Snapshot, node_or_claim: Object) -> float | None:
+    """On the scale of `PoolOffering.cost`. Its rate of interruption is left out, so that none is replaced for that."""
+    instance_type = snapshot.instance_type_of(node_or_claim)
+    offering = instance_type.offering_of(node_or_claim.labels) if instance_type else None
+    if instance_type is None or offering is None:
+        return None
+    scoring = scoring_of(snapshot.pools.get(node_or_claim.labels.get(keys.NODE_POOL, "")))
+    return scoring.score(instance_type, replace(offering, interruption_rate=0.0))
 
 
 _POOL_RULES = CacheKey(RecentMemo[PoolRules], whole_cluster=True)
@@ -164,14 +228,35 @@ def rules_of_pool(pool: NodePool, snapshot: Snapshot) -> PoolRules:
     return snapshot.caches[_POOL_RULES].get(pool.name, key, lambda: pool_rules(pool, types), keep_alive=types)
 
 
-def _offerings_of(pool: PoolRules, asked: Sequence[Combination]) -> Iterable[PoolOffering]:
+def _offerings_of(pool: PoolRules, scoring: Scoring, asked: Sequence[Combination]) -> Iterable[PoolOffering]:
     for custom in map(dict, asked):
         shared: dict[object, Mapping[str, str]] = {}
         for instance_type, offering in pool.allowed:
             place = (offering.zone, offering.capacity_type, *offering.labels.items())
             if place not in shared:
                 shared[place] = {**pool.labels, **custom, **offering.node_labels}
-            yield PoolOffering(pool, instance_type, offering, custom, shared[place], offering.price)
+            yield PoolOffering(
+                pool, instance_type, offering, custom, shared[place], scoring.score(instance_type, offering)
+            )
+
+
+def _count_spot_fallbacks(offerings: Iterable[PoolOffering]) -> None:
+    """Estimated spot prices are all one share of on-demand, and say nothing of the market."""
+    groups: dict[tuple[int, str | None, bool], list[PoolOffering]] = defaultdict(list)
+    for offering in offerings:
+        listed = offering.instance_type
+        if (
+            offering.offering.capacity_type == keys.SPOT
+            and offering.offering.available
+            and not listed.estimated_prices
+        ):
+            groups[id(offering.labels), listed.labels.get(keys.ARCH), is_last_resort(listed)].append(offering)
+    for (_, _, last_resort), alike in groups.items():
+        if not last_resort:
+            scores = np.array([offering.cost for offering in alike])
+            likely = likely_scores([offering.instance_type for offering in alike], scores)
+            for offering, score in zip(alike, likely.tolist(), strict=True):
+                offering.cost = score
 
 
 def _committed(offering: PoolOffering, commitment: Commitment) -> PoolOffering:

@@ -1,13 +1,13 @@
 """The room that each offering has for pods: its allocatable, less the DaemonSet pods that would run on it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from moksu.api.quantity import Resources, total
+from moksu.api.quantity import MEMORY, Resources, total
 from moksu.planning.caches import CacheKey, Memo
 from moksu.planning.capacity.cluster_nodes import MAX_AMOUNT, ClusterNodes
 from moksu.planning.capacity.daemons import Daemon
@@ -20,9 +20,14 @@ from moksu.planning.model.host_ports import HostPort
 
 class Room:
     def __init__(
-        self, table: OfferingTable, daemons: Sequence[Daemon], attach_limits: Mapping[str, Mapping[str, int]]
+        self,
+        table: OfferingTable,
+        daemons: Sequence[Daemon],
+        attach_limits: Mapping[str, Mapping[str, int]],
+        unused_memory: NDArray[np.int64] | None = None,
     ) -> None:
         self.table = table
+        self._unused_memory = unused_memory
         self.running = {daemon: self._offerings_running(daemon) for daemon in daemons}
         self._attach_limits = attach_limits
         self._levels: dict[str, Levels] = {}
@@ -57,6 +62,8 @@ class Room:
                     min(instance_type.allocatable.get(resource, 0), MAX_AMOUNT) for instance_type in types
                 ]
             self._allocatable[resource] = np.array(amounts, dtype=np.int64)
+            if resource == MEMORY and self._unused_memory is not None:
+                self._allocatable[resource] -= self._unused_memory
         return self._allocatable[resource]
 
     def with_resource(self, resource: str, amounts: NDArray[np.int64]) -> "Room":
@@ -89,11 +96,22 @@ class Room:
         return offerings
 
 
-_ROOMS = CacheKey(lambda: Memo[Room](4))
+_ROOMS = CacheKey(lambda: Memo[Room](8))
 
 
-def room_of(table: OfferingTable, cluster: ClusterNodes) -> Room:
+def room_of(table: OfferingTable, cluster: ClusterNodes, memory_requests: Collection[int] = ()) -> Room:
+    """Memory that a type's twins may lack goes unused, so that they stay fallbacks, unless a pod fits only with it."""
     daemons, limits = cluster.daemons, cluster.seen_attach_limits
     described = [(daemon.key, daemon.labels, daemon.spec, daemon.requests) for daemon in daemons]
     key = (id(table), msgspec.json.encode((described, limits)))
-    return cluster.snapshot.caches[_ROOMS].get(key, lambda: Room(table, daemons, limits))
+    rooms = cluster.snapshot.caches[_ROOMS]
+    whole = rooms.get(key, lambda: Room(table, daemons, limits))
+    if not (beyond := table.memory_beyond_twins).any():
+        return whole
+    requests, most = (
+        np.sort(np.minimum(np.fromiter(memory_requests, float), MAX_AMOUNT)),
+        whole.of(MEMORY).amounts,
+    )
+    needed = np.searchsorted(requests, most, "right") > np.searchsorted(requests, most - beyond, "right")
+    unused = np.where(needed, 0, beyond)
+    return rooms.get((*key, unused.tobytes()), lambda: Room(table, daemons, limits, unused))

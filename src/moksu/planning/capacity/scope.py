@@ -11,6 +11,7 @@ from moksu.api import labels as keys
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.pod import WorkloadId
 from moksu.api.podspec import PodSpec
+from moksu.api.quantity import MEMORY
 from moksu.api.settings import Settings
 from moksu.planning.capacity.cluster_nodes import ClusterNodes, cluster_nodes
 from moksu.planning.capacity.existing_node import NodeState
@@ -53,7 +54,7 @@ class Scope:
         """The nodes that take only the pods that they were bought for."""
         specs = list(specs)
         self.table = table = offering_table(snapshot, settings, _label_demands(specs, cluster))
-        self.room = room_of(table, cluster)
+        self.room = room_of(table, cluster, {spec.requests.get(MEMORY, 0) for spec in specs})
         self.tiers = self._tiers()
         """The offerings of the pools that launch for pods, by descending weight."""
         self.obtainable = table.available & self.room.for_daemons

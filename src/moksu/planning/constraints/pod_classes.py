@@ -11,6 +11,7 @@ from moksu.api.settings import Settings
 from moksu.planning.capacity.min_values import attainable, stated_minimums
 from moksu.planning.capacity.scope import Scope
 from moksu.planning.constraints.device_claims import ClassDevices, with_devices
+from moksu.planning.constraints.last_resorts import spared, without_unasked
 from moksu.planning.filters.node_affinity import matching_selector, selected
 from moksu.planning.filters.taints import tolerated
 from moksu.planning.filters.volumes import PodVolumes
@@ -121,6 +122,11 @@ def classify(groups: Sequence[Replicas], scope: Scope) -> list[PodClass]:
         _find_places(pod_class, scope)
         if strict:
             pod_class.offerings, _ = attainable(strict, scope.table, pod_class.offerings)
+    unneeded = spared(scope.table, (pod_class.offerings for pod_class in classes))
+    for pod_class in classes:
+        # A preference may be for just such a type.
+        if not pod_class.spec.affinity.node_affinity.preferred:
+            pod_class.offerings &= ~unneeded
     return classes
 
 
@@ -206,7 +212,8 @@ def _find_places(pod_class: PodClass, scope: Scope) -> None:
         pod_class.nodes &= ~scope.cluster.without_local_volumes(pod_class.volumes, scope.now)
     if pod_class.devices:
         pod_class.nodes &= pod_class.devices.nodes
-    pod_class.offerings = offerings & scope.launchable & scope.room.holding(needs_alone(pod_class))
+    offerings &= scope.room.holding(needs_alone(pod_class))
+    pod_class.offerings = without_unasked(scope.table, offerings & scope.launchable, offerings)
 
 
 def needs_alone(pod_class: PodClass) -> Resources:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from moksu.api.labels import SPOT
 from moksu.api.nodepool import BALANCED
 from moksu.api.text import count
-from moksu.planning.capacity.min_values import SPOT_TYPES
+from moksu.planning.capacity.spot_fallbacks import SPOT_TYPES
 from moksu.planning.disruption.narrowing import narrow_all
 from moksu.planning.disruption.survey import Candidate, Survey, disruption_cost
 from moksu.planning.model.decisions import Cause, Move, Reason, Stay, dollars

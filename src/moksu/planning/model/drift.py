@@ -38,7 +38,10 @@ def drift_of(claim: NodeClaim, snapshot: Snapshot, now: float) -> Drift | None:
     drift = _template_drift(claim, pool, snapshot) or _requirement_drift(claim, pool, instance_type)
     if drift or now < claim.created_at + TYPE_CHECK_AGE or not snapshot.instance_types.get(pool.name):
         return drift
-    if pool.name in snapshot.pool_problems or (instance_type and _is_offered(instance_type, claim)):
+    # A catalog may lack a real type, and the bundled one a real zone. Only the provider can tell.
+    if instance_type is None or instance_type.estimated_prices:
+        return None
+    if pool.name in snapshot.pool_problems or _is_offered(instance_type, claim):
         return None
     what = " ".join(claim.labels.get(key, "?") for key in (keys.CAPACITY_TYPE, keys.INSTANCE_TYPE, keys.ZONE))
     return Drift("InstanceTypeNotFound", f"{what} is no longer offered")

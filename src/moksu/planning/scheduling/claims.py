@@ -11,11 +11,13 @@ from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from moksu.api import labels as keys
 from moksu.api.pod import Pod
 from moksu.api.quantity import Resources
 from moksu.api.requirements import Requirement
+from moksu.catalog.scores import generation_of
 from moksu.catalog.types import Choice
 from moksu.planning.model.bits import Bits, from_array, indexes, to_array, union
 from moksu.planning.model.limits import COMMITMENT
@@ -38,6 +40,7 @@ class _Listing:
     least_for_daemons: Resources
     for_daemons: Resources
     """What DaemonSets take on the planned offering."""
+    score: float
 
 
 class ClaimBuilder:
@@ -81,6 +84,7 @@ class ClaimBuilder:
                 *(own.drivers for variant in new_node.pods if (own := variant.pod_class.devices))
             ),
             min_values_relaxed=listing.relaxed,
+            score=listing.score,
             committed=offering.commitment is not None,
         )
 
@@ -89,6 +93,8 @@ class ClaimBuilder:
         table, chosen = self._table, self._table.offerings[offering]
         offerings = table.of_pool(chosen.pool.name) & table.by_commitment[chosen.commitment]
         offerings &= table.by_type_taints[chosen.instance_type.taints]
+        if not table.last_resort >> offering & 1:
+            offerings &= ~table.last_resort
         for key in chosen.pool.open_labels:
             offerings &= table.having(key, chosen.custom.get(key))
         return offerings
@@ -143,6 +149,7 @@ class ClaimBuilder:
         listed = indexes(offerings)
         _, firsts = np.unique(self._type_of_offering[listed], return_index=True)
         cheapest = listed[np.sort(firsts)]
+        offering = self._newest_near(offering, cheapest)
         others = cheapest[self._type_of_offering[cheapest] != self._type_of_offering[offering]]
         chosen = [offering, *others.tolist()][:MAX_TYPES]
         if len(chosen) < len(cheapest):
@@ -153,7 +160,34 @@ class ClaimBuilder:
             values[key] = [value]
         requirements, relaxed = self._requirements(pool, values, offerings)
         choices, daemons = tuple(map(table.choice, chosen)), self._schedule.scope.room.daemon_requests
-        return _Listing(offerings, choices, requirements, relaxed, daemons(offerings), daemons(1 << offering))
+        return _Listing(
+            offerings,
+            choices,
+            requirements,
+            relaxed,
+            daemons(offerings),
+            daemons(1 << offering),
+            table.offerings[offering].cost,
+        )
+
+    def _newest_near(self, offering: int, listed: NDArray[np.intp]) -> int:
+        """The packing goes by score, and then a newer generation takes its place if it costs little more."""
+        table, chosen = self._table, self._table.offerings[offering]
+        within = self._schedule.scope.settings.planning.prefer_newer_within
+        if not within or chosen.offering.remaining is not None:
+            return offering
+        most = 1 + within
+        is_near = (table.cost[listed] <= chosen.cost * most) & (
+            table.prices[listed] <= chosen.offering.price * most
+        )
+        near = listed[is_near].tolist()
+        alike = [
+            index
+            for index in near
+            if table.offerings[index].offering.capacity_type == chosen.offering.capacity_type
+        ]
+        candidates: list[int] = [offering, *alike]
+        return max(candidates, key=lambda index: generation_of(table.offerings[index].instance_type.labels))
 
     def _harmless(self, good: Bits) -> Bits:
         """The unavailable offerings of good types would serve if they came back, so they keep their type listed."""

@@ -71,6 +71,11 @@ def pool_steps(pool: PoolRules) -> tuple[list[Step], Refusal | None]:
         return steps, Refusal(
             pool=pool.name, rule="node-class", message="its node class offers no instance type"
         )
+    if not pool.allowed_by(()):
+        message = "none of its node class's instance types has a price in any of its zones"
+        return steps, Refusal(
+            pool=pool.name, rule="node-class", message=message, fix="add prices to the catalog"
+        )
     for count, requirement in enumerate(pool.requirements, 1):
         types = {instance_type for instance_type, _ in pool.allowed_by(pool.requirements[:count])}
         steps.append(Step(rule=rule, description=describe([requirement]), types=len(types)))

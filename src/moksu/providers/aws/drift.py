@@ -1,6 +1,6 @@
 """Whether a node still matches its class. A part of the class that is unresolved drifts nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from moksu.api import labels
 from moksu.api.nodeclaim import NodeClaim
@@ -10,6 +10,8 @@ from moksu.providers.aws.classes import hashing
 from moksu.providers.aws.classes import resolved as parts
 from moksu.providers.aws.classes.resolved import ResolvedClass
 from moksu.providers.aws.instances import Ec2Instance
+
+_TYPE_CHECK_AGE_SECONDS = 3600.0  # a new type may take a while to be listed everywhere
 
 
 def drift_reasons(
@@ -35,6 +37,20 @@ def drift_reasons(
     group_id = resolved.placement_group.id if resolved.placement_group else None
     if resolved.knows(parts.PLACEMENT_GROUP_READY) and claim.labels.get(PLACEMENT_GROUP_ID) != group_id:
         yield "PlacementGroupDrift", f"{name} now selects {group_id or 'no placement group'}"
+
+
+def withdrawn_type(
+    claim: NodeClaim, zones_by_type: Mapping[str, Sequence[str]], now: float
+) -> tuple[str, str] | None:
+    """By EC2's own list, which is empty until it has been read."""
+    name, zone = claim.labels.get(labels.INSTANCE_TYPE), claim.labels.get(labels.ZONE)
+    if not (zones_by_type and name and zone) or now < claim.created_at + _TYPE_CHECK_AGE_SECONDS:
+        return None
+    return (
+        None
+        if zone in zones_by_type.get(name, ())
+        else ("InstanceTypeNotFound", f"EC2 no longer offers {name} in {zone}")
+    )
 
 
 def _instance_drift(instance: Ec2Instance, resolved: ResolvedClass, name: str) -> Iterator[tuple[str, str]]:

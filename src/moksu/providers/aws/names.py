@@ -8,11 +8,9 @@ CLAIM_TAG = "karpenter.sh/nodeclaim"
 TOKEN_TAG = "moksu.sh/launch-token"
 DISCOVERY_TAG = "karpenter.sh/discovery"
 
-TENANCY = f"{labels.AWS_GROUP}/instance-tenancy"
 GPU_COUNT = f"{labels.AWS_GROUP}/instance-gpu-count"
 ACCELERATOR_COUNT = f"{labels.AWS_GROUP}/instance-accelerator-count"
 CAPACITY_BLOCK = "capacity-block"
-DEDICATED = "dedicated"
 
 CLASS_HASH = f"{labels.AWS_GROUP}/ec2nodeclass-hash"
 CLASS_HASH_VERSION = f"{labels.AWS_GROUP}/ec2nodeclass-hash-version"

@@ -18,7 +18,7 @@ from moksu.providers.aws.classes.resolved import ResolvedClass
 from moksu.providers.aws.classes.resolver import Resolver
 from moksu.providers.aws.classes.validation import Validator
 from moksu.providers.aws.cluster import ClusterLookup
-from moksu.providers.aws.drift import drift_reasons
+from moksu.providers.aws.drift import drift_reasons, withdrawn_type
 from moksu.providers.aws.gateway import AwsError, Gateway
 from moksu.providers.aws.instances import Ec2Instance, Instances
 from moksu.providers.aws.interruptions.queue import InterruptionQueue
@@ -152,7 +152,10 @@ class AwsProvider:
         instance_id = names.instance_id(claim.provider_id)
         if resolved is None or instance_id is None:
             return None
-        return next(drift_reasons(claim, resolved, self._instances.last_listed.get(instance_id)), None)
+        reasons = drift_reasons(claim, resolved, self._instances.last_listed.get(instance_id))
+        return next(reasons, None) or withdrawn_type(
+            claim, self.feed.inventory.zones, self._context.clock.now()
+        )
 
     async def default_node_class(self, role: str) -> Json:
         return await discover_class(self._context, self._gateway, await self._cluster.describe(), role)
@@ -162,7 +165,7 @@ class AwsProvider:
         await self._instances.list_all()
         images = {ami.id for resolved in self._classes.resolved.values() for ami in resolved.amis}
         claims = self._context.cache.claims.values()
-        self._shelves.memory.forget_all_but(images | {claim.status.image_id for claim in claims})
+        self._shelves.observed.forget_all_but(images | {claim.status.image_id for claim in claims})
         if not self._context.settings.core.dry_run:
             await follow_reservations(self._context, self._classes, self._instances)
 

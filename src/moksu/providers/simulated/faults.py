@@ -75,6 +75,8 @@ class Faults(Model, forbid_unknown_fields=True):
     """Of launches and terminations, those that fail after taking effect."""
     launch_dearest: bool = False
     """Launch the dearest type that a claim lists, as a real spot request may."""
+    uneven_spot: bool = False
+    """Spot prices differ by type and zone, and a launch goes by capacity before price, as on EC2."""
     reservations: tuple[Reservation, ...] = ()
     image: str = "1"
     """A new value is a new AMI, so every older node drifts."""

@@ -8,10 +8,13 @@ from dataclasses import dataclass, replace
 
 from moksu.api import labels as keys
 from moksu.api.nodeclass import EC2NodeClass, EC2NodeClassSpec
+from moksu.catalog.scores import is_on_request
 from moksu.catalog.types import Catalog, InstanceType, Offering
 from moksu.providers.aws.catalog.class_capacity import RESERVED_PRICE_SHARE
 from moksu.providers.aws.catalog.node_settings import types_under
+from moksu.providers.aws.catalog.tenancy import with_tenancies
 from moksu.providers.simulated.faults import Offerings, Reservation
+from moksu.providers.simulated.spot import with_uneven_spot
 
 SHORTAGE_MEMORY_SECONDS = 180.0
 
@@ -34,8 +37,19 @@ class Market:
         self.fixed_types: Mapping[str, tuple[InstanceType, ...]] = {}
         """By class name, types that stand in for those which its spec would give."""
         self._reserved_in = reserved_in
+        self._tenancies = False
+        self._uneven_spot = False
         self._use_reservations = use_reservations
         self._by_class: dict[str, _ClassTypes] = {}
+
+    def offer_tenancies(self, wanted: bool) -> None:
+        self._tenancies = wanted
+        self._by_class.clear()
+
+    def make_spot_uneven(self, wanted: bool) -> None:
+        if wanted != self._uneven_spot:
+            self._uneven_spot = wanted
+            self._by_class.clear()
 
     def use_catalog(self, catalog: Catalog) -> None:
         if catalog is not self.catalog:
@@ -56,6 +70,10 @@ class Market:
             configured = self.fixed_types.get(node_class.name)
             if configured is None:
                 configured = types_under(self.catalog.instance_types, node_class.spec)
+                if self._tenancies:
+                    configured = with_tenancies(configured)
+            if self._uneven_spot:
+                configured = tuple(map(with_uneven_spot, configured))
             types = self._by_class[node_class.name] = _ClassTypes(node_class.spec, configured)
         if types.offered is None:
             types.offered = tuple(map(self._as_offered, types.configured))
@@ -90,4 +108,5 @@ class Market:
             if reservation.instance_type == base.name
             for listed in base.offerings
             if (listed.zone, listed.capacity_type) == (reservation.zone, keys.ON_DEMAND)
+            and not is_on_request(listed)
         ]

@@ -20,6 +20,7 @@ from moksu.catalog.types import Choice, InstanceType
 from moksu.kube import conditions
 from moksu.kube.errors import Conflict, WriteRefused
 from moksu.kube.queue import WorkQueue
+from moksu.providers.aws.catalog.tenancy import TenancyDemand
 from moksu.providers.base import (
     ClaimTypes,
     CloudError,
@@ -30,12 +31,14 @@ from moksu.providers.base import (
     RepairPolicy,
     launch_choices,
 )
+from moksu.providers.ranking import Ranking, record_launched_price
 from moksu.providers.simulated.cloud import SimulatedCloud
 from moksu.providers.simulated.faults import Offerings, any_match
 from moksu.providers.simulated.instances import ID_PREFIX, SimulatedInstance, name_for, name_in
 from moksu.providers.simulated.machine import Machine
 from moksu.providers.simulated.market import SHORTAGE_MEMORY_SECONDS, Market
 from moksu.providers.simulated.region import catalog_for
+from moksu.providers.simulated.spot import by_capacity
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +68,8 @@ class SimulatedProvider:
             use_reservations=context.settings.gates.reserved_capacity,
         )
         self._claim_types = ClaimTypes(context.cache, self.instance_types)
+        self._wants_tenancy = TenancyDemand(context.cache, self._tenancy_changed)
+        self._market.offer_tenancies(bool(self._wants_tenancy))
         self._reserving = asyncio.Lock()
         self._market_updates = WorkQueue("simulated.market", self._update_market)
         self._classes = WorkQueue("simulated.nodeclass", self._mark_ready)
@@ -100,7 +105,7 @@ class SimulatedProvider:
         instance = await self.cloud.fetch(name_for(claim))
         if instance is None:
             # One at a time only where two launches could take a reservation's last slot.
-            if self._choose(claim).offering.remaining is None:
+            if self._choose(claim)[1].offering.remaining is None:
                 instance = await self._start(claim)
             else:
                 async with self._reserving:
@@ -175,9 +180,16 @@ class SimulatedProvider:
             raise NodeClassNotReady(f"there is no EC2NodeClass {claim.spec.node_class_ref.name}")
         return node_class
 
-    def _choose(self, claim: NodeClaim) -> Choice:
-        faults = self.cloud.faults
-        choices = launch_choices(claim, self._claim_types.of(claim, self._required_class(claim)))
+    def _choose(self, claim: NodeClaim) -> tuple[Choice, Choice]:
+        """The claim's first choice, and the one that the cloud gives."""
+        faults, ranking = self.cloud.faults, Ranking.of(claim, self._context)
+        ranked = ranking.ordered(
+            launch_choices(claim, self._claim_types.of(claim, self._required_class(claim)))
+        )
+        choices = list(ranked)
+        if faults.uneven_spot and ranked and ranked[0].offering.capacity_type == keys.SPOT:
+            spot = [choice for choice in ranked if choice.offering.capacity_type == keys.SPOT]
+            choices = list(dict.fromkeys([*by_capacity(ranking.near_best(spot, 0)), *ranked]))
         if faults.launch_dearest:
             kinds = [choice.offering.capacity_type for choice in choices]
             choices.sort(key=lambda choice: (kinds.index(choice.offering.capacity_type), -choice.price))
@@ -185,14 +197,15 @@ class SimulatedProvider:
             offered = (choice.instance_type.name, choice.offering.zone, choice.offering.capacity_type)
             shortage = next((each for each in faults.sold_out if each.covers(*offered)), None)
             if shortage is None:
-                return choice
+                return ranked[0], choice
             self._remember(shortage)
         raise InsufficientCapacity(
             f"no capacity in any of the {len(choices)} offerings that the claim allows"
         )
 
     async def _start(self, claim: NodeClaim) -> SimulatedInstance:
-        instance = self._describe(claim, self._choose(claim))
+        planned, choice = self._choose(claim)
+        instance = self._describe(claim, choice)
         if any_match(self.cloud.faults.launch_errors, instance.machine.node_labels, instance.machine.image):
             raise CloudError("the simulated cloud refused the launch")
         self._check_may_write()
@@ -202,6 +215,7 @@ class SimulatedProvider:
             if (earlier := await self.cloud.fetch(instance.name)) is None:
                 raise
             return earlier
+        record_launched_price(planned, choice)
         return instance
 
     def _describe(self, claim: NodeClaim, choice: Choice) -> SimulatedInstance:
@@ -240,6 +254,10 @@ class SimulatedProvider:
             self._market_updates.add("market")
             self._offerings_changed()
 
+    def _tenancy_changed(self) -> None:
+        self._market.offer_tenancies(bool(self._wants_tenancy))
+        self._context.offerings_changed()
+
     def _offerings_changed(self) -> None:
         self._market.refresh()
         self._context.offerings_changed()
@@ -247,6 +265,7 @@ class SimulatedProvider:
     def _cloud_changed(self, instance: SimulatedInstance | None) -> None:
         if instance is None:
             self._market.reservations = self.cloud.faults.reservations
+            self._market.make_spot_uneven(self.cloud.faults.uneven_spot)
         elif instance.ends_at is not None:
             self._notices.add(instance.name)
         if instance is None or keys.RESERVATION_ID in instance.cloud_labels:

@@ -2,6 +2,7 @@ import pytest
 
 from moksu.api.quantity import format_resources
 from moksu.providers.aws.catalog import ec2
+from moksu.providers.aws.catalog.bundled import bundled_catalog
 from tests.providers.aws.catalog.records import ec2_type, record
 
 
@@ -9,12 +10,12 @@ def fact(instance_type, name):
     return instance_type.labels.get(ec2.aws_label(name))
 
 
-def test_m5_large_has_the_allocatable_that_karpenter_documents():
+def test_m5_large_has_the_allocatable_of_a_real_node():
     m5 = ec2_type()
     assert format_resources(m5.allocatable) == {
         "cpu": "1930m",
         "memory": "6903Mi",
-        "ephemeral-storage": "17Gi",
+        "ephemeral-storage": "17327Mi",
         "pods": "29",
         "vpc.amazonaws.com/pod-eni": "9",
     }
@@ -62,3 +63,27 @@ def test_gpus_and_neuron_devices():
 def test_macs_cannot_be_nodes():
     assert ec2.is_supported(record())
     assert not ec2.is_supported(record(arch="arm64_mac"))
+
+
+def test_pod_enis_err_low_for_families_that_have_fewer_than_their_size_suggests():
+    types = {listed.name: listed for listed in bundled_catalog().instance_types}
+    real = {
+        "m7i-flex.large": 3,
+        "m8g.8xlarge": 54,
+        "m7i.8xlarge": 84,
+        "g5.xlarge": 4,
+        "g4ad.16xlarge": 6,
+        "c8i.large": 9,
+    }
+
+    assert {name: types[name].allocatable[ec2.POD_ENI] for name in real} == real
+
+
+def test_several_network_cards_share_one_limit():
+    assert (
+        fact(
+            next(listed for listed in bundled_catalog().instance_types if listed.name == "c6in.32xlarge"),
+            "network-bandwidth",
+        )
+        == "200000"
+    )

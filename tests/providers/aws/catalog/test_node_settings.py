@@ -40,26 +40,32 @@ def disk(device, size, **more):
         ({"kubelet": {"systemReserved": {"cpu": "9"}}}, {"cpu": "0"}),
         ({"kubelet": {"evictionHard": {"memory.available": "500Mi"}}}, {"memory": "6503Mi"}),
         ({"kubelet": {"evictionHard": {"memory.available": "100%"}}}, {"memory": "7003Mi"}),
-        ({"kubelet": {"evictionHard": {"nodefs.available": "25%"}}}, {"ephemeral-storage": "14Gi"}),
-        ({"blockDeviceMappings": [disk("/dev/xvda", "100Gi")]}, {"ephemeral-storage": "89Gi"}),
+        ({"kubelet": {"evictionHard": {"nodefs.available": "25%"}}}, {"ephemeral-storage": "14610944Ki"}),
+        ({"blockDeviceMappings": [disk("/dev/xvda", "100Gi")]}, {"ephemeral-storage": "91010Mi"}),
         ({"blockDeviceMappings": [disk("/dev/xvdb", "100Gi")]}, {}),
         (
             {"blockDeviceMappings": [disk("/dev/sdz", "100Gi", rootVolume=True)]},
-            {"ephemeral-storage": "89Gi"},
+            {"ephemeral-storage": "91010Mi"},
         ),
         (
-            {"blockDeviceMappings": [disk("/dev/xvda", "4Gi"), disk("/dev/xvdb", "50Gi")], **BOTTLEROCKET},
-            {"ephemeral-storage": "44Gi"},
+            {
+                "blockDeviceMappings": [disk("/dev/xvda", "4Gi", rootVolume=True), disk("/dev/xvdb", "50Gi")],
+                **BOTTLEROCKET,
+            },
+            {"ephemeral-storage": "44957Mi"},
         ),
-        ({"instanceStorePolicy": "RAID0"}, {"ephemeral-storage": f"{(90 * 10**9 - 2**30) // 1024}Ki"}),
+        ({"instanceStorePolicy": "RAID0"}, {"ephemeral-storage": "84692Mi"}),
     ],
 )
 def test_settings_change_only_what_they_bear_on(spec, expected):
     assert changes(spec) == expected
 
 
-def test_default_settings_keep_the_very_objects():
-    assert under([M5, M], {}) == (M5, M)
+def test_default_settings_change_nothing_but_add_the_disks_price():
+    assert [listed.allocatable for listed in under([M5, M], {})] == [M5.allocatable, M.allocatable]
+    assert under([M5], {})[0].disk_price * 730 == pytest.approx(1.6)
+    fast = {"deviceName": "/dev/xvda", "ebs": {"volumeSize": "100Gi", "iops": 4000, "throughput": 225}}
+    assert under([M5], {"blockDeviceMappings": [fast]})[0].disk_price * 730 == pytest.approx(8 + 5 + 4)
 
 
 def test_reserved_interfaces_cost_pods_but_not_memory():
@@ -84,7 +90,7 @@ def test_windows_is_amd64_only_with_its_own_labels_and_defaults():
     assert changes(WINDOWS) == {
         "pods": "110",
         "memory": "6012Mi",
-        "ephemeral-storage": "44Gi",
+        "ephemeral-storage": "44957Mi",
         "vpc.amazonaws.com/PrivateIPv4Address": "9",
     }
 

@@ -8,6 +8,7 @@ from moksu.api import labels as keys
 from moksu.api.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources
 from moksu.catalog.types import InstanceType, Offering
 from moksu.providers.aws.catalog import overhead
+from moksu.providers.aws.catalog.branch_interfaces import branch_interfaces
 from moksu.providers.aws.catalog.overhead import MIB
 
 Record = Mapping[str, Any]
@@ -22,7 +23,6 @@ _ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
 _GPU_RESOURCES = {"NVIDIA": "nvidia.com/gpu", "AMD": "amd.com/gpu", "Habana": "habana.ai/gaudi"}
 _CATEGORY_AND_GENERATION = re.compile(r"([a-z]+)(?:-[0-9]+tb)?([0-9]+)")
 _GRAVITON_RESERVED_MIB = 64
-_USUAL_BRANCH_INTERFACES = {0: 4, 2: 9, 4: 18, 8: 38, 16: 54, 64: 98}
 
 
 def aws_label(name: str) -> str:
@@ -46,6 +46,7 @@ def instance_type(
     *,
     memory_overhead: float = DEFAULT_MEMORY_OVERHEAD,
     estimated_prices: bool = False,
+    cpu_performance: float = 0.0,
 ) -> InstanceType:
     """Under default node settings. `capacity` has the nominal memory; overhead comes off `allocatable`."""
     network = record["NetworkInfo"]
@@ -71,6 +72,7 @@ def instance_type(
         offerings=tuple(offerings),
         volume_limits=_volume_limits(record),
         estimated_prices=estimated_prices,
+        cpu_performance=cpu_performance,
         interfaces=interfaces,
         addresses_per_interface=addresses,
         instance_store_gb=record.get("InstanceStorageInfo", {}).get("TotalSizeInGB", 0),
@@ -87,7 +89,6 @@ def _labels(record: Record) -> dict[str, str]:
     family, _, size = name.partition(".")
     scheme = _CATEGORY_AND_GENERATION.match(family)
     storage, ebs = record.get("InstanceStorageInfo", {}), record.get("EbsInfo", {})
-    gigabits = sum(card.get("BaselineBandwidthInGbps", 0) for card in network.get("NetworkCards", ()))
     ebs_by_default = ebs.get("EbsOptimizedInfo", {}) if ebs.get("EbsOptimizedSupport") == "default" else {}
     facts = {
         "family": family,
@@ -102,7 +103,7 @@ def _labels(record: Record) -> dict[str, str]:
         "hypervisor": record.get("Hypervisor", ""),
         "tenancy": "default",
         "encryption-in-transit-supported": network.get("EncryptionInTransitSupported", False),
-        "network-bandwidth": round(gigabits * 1000) or None,
+        "network-bandwidth": _megabits(network) or None,
         "ebs-bandwidth": ebs_by_default.get("MaximumBandwidthInMbps"),
         "local-nvme": None if storage.get("NvmeSupport") == "unsupported" else storage.get("TotalSizeInGB"),
         **_device_facts(record),
@@ -150,17 +151,18 @@ def _extended_resources(record: Record) -> Resources:
             device["Count"] * device.get("CoreInfo", {}).get("Count", 0) for device in neurons
         ),
         EFA: record["NetworkInfo"].get("EfaInfo", {}).get("MaximumEfaInterfaces", 0),
-        POD_ENI: _branch_interfaces(record),
+        POD_ENI: branch_interfaces(record),
     }
     return {resource: count for resource, count in counts.items() if count}
 
 
-def _branch_interfaces(record: Record) -> int:
-    """An estimate, by size: EC2's API does not report how many pods can have security groups of their own."""
-    if record.get("Hypervisor") == "xen" or record.get("BurstablePerformanceSupported"):
-        return 0
-    cpus = record["VCpuInfo"]["DefaultVCpus"]
-    return max(count for least_cpus, count in _USUAL_BRANCH_INTERFACES.items() if cpus >= least_cpus)
+def _megabits(network: Record) -> int:
+    """The baseline. Several cards share the instance's limit, which is less than the sum of theirs."""
+    cards = network.get("NetworkCards", ())
+    stated = re.fullmatch(r"([0-9.]+) Gigabit", network.get("NetworkPerformance", ""))
+    if len(cards) > 1 and stated:
+        return round(float(stated[1]) * 1000)
+    return round(sum(float(card.get("BaselineBandwidthInGbps", 0)) for card in cards) * 1000)
 
 
 def _volume_limits(record: Record) -> dict[str, int]:

@@ -13,7 +13,8 @@ from moksu.api.nodeclass import CUSTOM_FAMILY, EC2NodeClassSpec, Kubelet
 from moksu.api.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, parse_amount
 from moksu.catalog.types import InstanceType
 from moksu.providers.aws.catalog import overhead
-from moksu.providers.aws.catalog.ec2 import EFA, aws_label, interface_pods
+from moksu.providers.aws.catalog.disks import hourly_disk_price
+from moksu.providers.aws.catalog.ec2 import EFA, POD_ENI, aws_label, interface_pods
 
 WINDOWS_BUILDS = {"Windows2019": "10.0.17763", "Windows2022": "10.0.20348", "Windows2025": "10.0.26100"}
 WINDOWS_ADDRESSES = "vpc.amazonaws.com/PrivateIPv4Address"
@@ -29,11 +30,12 @@ def types_under(
     *,
     reserved_enis: int = 0,
     observed_memory: Mapping[str, int] | None = None,
+    observed_pod_enis: Mapping[str, int] | None = None,
 ) -> tuple[InstanceType, ...]:
-    """The types that the class can boot. `observed_memory` has real nodes' capacity, by type name."""
-    observed = observed_memory or {}
+    """The types that the class can boot. What is observed is real nodes' capacity, by type name."""
+    memory, pod_enis, disk_price = observed_memory or {}, observed_pod_enis or {}, hourly_disk_price(spec)
     return tuple(
-        _adjusted(each, spec, reserved_enis, observed.get(each.name))
+        _adjusted(each, spec, reserved_enis, memory.get(each.name), pod_enis.get(each.name), disk_price)
         for each in types
         if _can_boot(each, spec)
     )
@@ -50,7 +52,12 @@ def _can_boot(instance_type: InstanceType, spec: EC2NodeClassSpec) -> bool:
 
 
 def _adjusted(
-    base: InstanceType, spec: EC2NodeClassSpec, reserved_enis: int, observed_memory: int | None
+    base: InstanceType,
+    spec: EC2NodeClassSpec,
+    reserved_enis: int,
+    observed_memory: int | None,
+    pod_enis: int | None,
+    disk_price: float,
 ) -> InstanceType:
     capacity, allocatable, labels = dict(base.capacity), dict(base.allocatable), base.labels
     pods = _pods(base, spec, reserved_enis)
@@ -58,8 +65,13 @@ def _adjusted(
         capacity[PODS] = allocatable[PODS] = pods
     if CPU in allocatable:
         allocatable[CPU] = _cpu(base, spec.kubelet)
+    learnt_memory = 0
     if MEMORY in allocatable:
         allocatable[MEMORY] = _memory(base, spec, pods, observed_memory)
+        if observed_memory:
+            learnt_memory = max(allocatable[MEMORY] - _memory(base, spec, pods, None), 0)
+    if pod_enis:
+        capacity[POD_ENI] = allocatable[POD_ENI] = pod_enis
     if (disk := _disk(base, spec)) is not None:
         capacity[EPHEMERAL_STORAGE], allocatable[EPHEMERAL_STORAGE] = disk, _storage(disk, spec.kubelet)
     if spec.network_interfaces and EFA in capacity:
@@ -71,14 +83,15 @@ def _adjusted(
             capacity[WINDOWS_ADDRESSES] = allocatable[WINDOWS_ADDRESSES] = base.addresses_per_interface - 1
     disks = len(spec.block_device_mappings) or (2 if spec.family == _BOTTLEROCKET else 1)
     limits = {driver: max(limit - (disks - 1), 0) for driver, limit in base.volume_limits.items()}
-    if (capacity, allocatable, labels, limits) == (
-        base.capacity,
-        base.allocatable,
-        base.labels,
-        base.volume_limits,
-    ):
-        return base
-    return replace(base, capacity=capacity, allocatable=allocatable, labels=labels, volume_limits=limits)
+    return replace(
+        base,
+        capacity=capacity,
+        allocatable=allocatable,
+        labels=labels,
+        volume_limits=limits,
+        disk_price=disk_price,
+        learnt_memory=learnt_memory,
+    )
 
 
 def _network_pods(base: InstanceType, spec: EC2NodeClassSpec, reserved_enis: int) -> int:
@@ -142,7 +155,8 @@ def _disk(base: InstanceType, spec: EC2NodeClassSpec) -> int | None:
     windows = spec.family in WINDOWS_BUILDS
     data_device = "/dev/sda1" if windows else "/dev/xvdb" if spec.family == _BOTTLEROCKET else "/dev/xvda"
     disks = spec.block_device_mappings
-    candidates = [disk for disk in disks if disk.root_volume]
+    # Bottlerocket keeps pods' files on its data volume, whichever disk is marked as the root.
+    candidates = [disk for disk in disks if disk.root_volume and spec.family != _BOTTLEROCKET]
     if spec.family == CUSTOM_FAMILY:
         candidates += disks[-1:]
     else:
@@ -170,6 +184,7 @@ def _instance_store_gb(base: InstanceType) -> int:
 
 
 def _storage(disk: int, kubelet: Kubelet) -> int:
+    disk = overhead.filesystem_size(disk)
     eviction = _eviction(
         kubelet, "nodefs.available", disk, overhead.share(disk, overhead.EVICTION_STORAGE_SHARE)
     )

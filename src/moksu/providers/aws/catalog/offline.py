@@ -6,8 +6,9 @@ import msgspec
 
 from moksu.api import labels
 from moksu.api.errors import InputError
-from moksu.api.nodeclass import KUBELET_ANNOTATION, EC2NodeClass, EC2NodeClassSpec, Kubelet
+from moksu.api.nodeclass import KUBELET_ANNOTATION, AMISelectorTerm, EC2NodeClass, EC2NodeClassSpec, Kubelet
 from moksu.api.nodepool import NodePool
+from moksu.api.requirements import Requirement, satisfies
 from moksu.api.validation import object_problems
 from moksu.catalog.types import Catalog, InstanceType, Offering
 from moksu.providers.aws.catalog.bundled import bundled_catalog
@@ -17,8 +18,9 @@ from moksu.providers.aws.catalog.class_capacity import (
     resolved_capacity,
     with_class_capacity,
 )
-from moksu.providers.aws.catalog.node_settings import types_under
+from moksu.providers.aws.catalog.node_settings import WINDOWS_BUILDS, types_under
 from moksu.providers.aws.catalog.regions import infer_region
+from moksu.providers.aws.catalog.tenancy import names_tenancy, with_tenancies
 from moksu.providers.declaration import Offline, Sources, Types
 
 
@@ -35,7 +37,12 @@ def class_types(node_class: EC2NodeClass, offline: Offline) -> Types:
         types = tuple(
             listed for listed in types if image_for(images, {labels.ARCH: "amd64", **listed.labels})
         )
-    return _in_subnets(_with_class_capacity(types, node_class, offline), node_class, offline)
+    types = _with_wanted_tenancies(_with_class_capacity(types, node_class, offline), offline)
+    return _in_subnets(types, node_class, offline)
+
+
+def _with_wanted_tenancies(types: Types, offline: Offline) -> Types:
+    return with_tenancies(types) if any(map(names_tenancy, offline.objects)) else types
 
 
 def _in_subnets(types: Types, node_class: EC2NodeClass, offline: Offline) -> Types:
@@ -78,14 +85,32 @@ def _with_class_capacity(types: Types, node_class: EC2NodeClass, offline: Offlin
 
 
 def types_without_class(pool: NodePool, offline: Offline) -> Types:
-    """Default settings, but for the kubelet settings that an older pool carried itoffline."""
+    """Default settings, but for an older pool's own kubelet settings, and Windows where the pool requires it."""
     try:
         kubelet = msgspec.json.decode(pool.annotations.get(KUBELET_ANNOTATION, "{}"), type=Kubelet)
     except msgspec.DecodeError:
         kubelet = Kubelet()
         offline.note(pool, ("metadata", "annotations", KUBELET_ANNOTATION), "cannot be read, and is left out")
-    spec = EC2NodeClassSpec(kubelet=kubelet)
-    problems = object_problems(EC2NodeClass(spec=spec))
-    if kubelet == Kubelet() or any(problem.path[:2] == ("spec", "kubelet") for problem in problems):
-        return offline.catalog.instance_types
-    return types_under(offline.catalog.instance_types, spec)
+    problems = object_problems(EC2NodeClass(spec=EC2NodeClassSpec(kubelet=kubelet)))
+    if any(problem.path[:2] == ("spec", "kubelet") for problem in problems):
+        kubelet = Kubelet()
+    spec = EC2NodeClassSpec(kubelet=kubelet, ami_selector_terms=_windows_images(pool))
+    types = offline.catalog.instance_types
+    return _with_wanted_tenancies(types if spec == EC2NodeClassSpec() else types_under(types, spec), offline)
+
+
+def _windows_images(pool: NodePool) -> tuple[AMISelectorTerm, ...]:
+    """Empty for a pool that allows Linux."""
+    template = pool.spec.template
+    wanted = [
+        Requirement(key=key, operator=requirement.operator, values=requirement.values)
+        for requirement in template.spec.requirements
+        if (key := labels.ALIASES.get(requirement.key, requirement.key)) in (labels.OS, labels.WINDOWS_BUILD)
+    ]
+    fixed = template.metadata.labels or {}
+    if fixed.get(labels.OS) != "windows" and satisfies({labels.OS: "linux"}, wanted):
+        return ()
+    for family, build in sorted(WINDOWS_BUILDS.items(), key=lambda pair: pair[0] != "Windows2022"):
+        if satisfies({labels.OS: "windows", labels.WINDOWS_BUILD: build}, wanted):
+            return (AMISelectorTerm(alias=f"{family.lower()}@latest"),)
+    return ()

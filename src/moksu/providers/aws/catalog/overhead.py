@@ -29,9 +29,14 @@ def kube_memory(pods: int) -> int:
     return (255 + 11 * pods) * MIB
 
 
+def filesystem_size(disk: int) -> int:
+    """What kubelet sees of a disk, after the boot partitions and XFS's log, rounded down to tens of MiB."""
+    return max(disk // MIB - 80 - disk // MIB // 2000, 0) // 10 * 10 * MIB
+
+
 def default_allocatable(capacity: Resources) -> Resources:
     """From the capacity that a node reports, whose memory is less than the nominal size."""
-    disk = capacity[EPHEMERAL_STORAGE]
+    disk = filesystem_size(capacity[EPHEMERAL_STORAGE])
     return {
         **capacity,
         CPU: capacity[CPU] - kube_cpu(capacity[CPU]),

@@ -31,7 +31,7 @@ def infer_region(objects: Sequence[Object], warn: Callable[[str], None]) -> str:
             region
             for each in objects
             if isinstance(each, kinds)
-            for key, value in _named_labels(each)
+            for key, value in named_labels(each)
             if labels.ALIASES.get(key, key) in _PLACE_KEYS and (region := region_of(value))
         )
         if named:
@@ -44,7 +44,7 @@ def infer_region(objects: Sequence[Object], warn: Callable[[str], None]) -> str:
     return DEFAULT_REGION
 
 
-def _named_labels(obj: Object) -> Iterator[tuple[str, str]]:
+def named_labels(obj: Object) -> Iterator[tuple[str, str]]:
     if isinstance(obj, Node):
         yield from obj.labels.items()
     elif isinstance(obj, NodePool):

@@ -46,5 +46,9 @@ async def respond(context: ProviderContext, availability: Availability, claim: N
     # A kubelet that cannot be reached would never finish a graceful drain.
     deadline = context.clock.now() if kind in _UNREACHABLE else math.inf
     if await context.disrupt(claim, kind, deadline=deadline):
+        if kind == Kind.SPOT_INTERRUPTED:
+            availability.note_reclaim(
+                own.get(labels.INSTANCE_TYPE, "?"), own.get(labels.ZONE, "?"), context.clock.now()
+            )
         context.events.warning(claim, "TerminatingOnInterruption", f"Terminating: {message}")
         log.info("interrupted", extra={"claim": claim.name, "providerID": claim.provider_id, "kind": kind})

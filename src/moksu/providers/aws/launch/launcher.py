@@ -18,6 +18,7 @@ from moksu.kube.patches import set_annotations
 from moksu.providers.aws import names
 from moksu.providers.aws.batching import Batcher, Window
 from moksu.providers.aws.catalog.class_capacity import PARTITION, PLACEMENT_GROUP_ID
+from moksu.providers.aws.catalog.tenancy import TENANCY
 from moksu.providers.aws.classes import hashing
 from moksu.providers.aws.classes.resolved import ResolvedClass
 from moksu.providers.aws.launch.attempts import LAUNCH_ATTEMPT, Attempt, pending_token, saved_attempt
@@ -28,6 +29,7 @@ from moksu.providers.aws.launch.templates import Templates
 from moksu.providers.aws.market.availability import Availability
 from moksu.providers.aws.userdata import UserDataError
 from moksu.providers.base import CloudError, InsufficientCapacity, ProviderContext, launch_choices
+from moksu.providers.ranking import Ranking, record_launched_price
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +39,7 @@ Stock = Callable[[NodeClaim], Awaitable[tuple[ResolvedClass, tuple[InstanceType,
 _WINDOW = Window(idle_seconds=0.05, max_seconds=1, max_size=50)
 _MAX_ATTEMPTS = 8
 _SHORTLISTS_KEPT = 256
-_SHARED_LABELS = (PLACEMENT_GROUP_ID, PARTITION, names.TENANCY)
+_SHARED_LABELS = (PLACEMENT_GROUP_ID, PARTITION, TENANCY)
 
 
 class Launcher:
@@ -105,18 +107,22 @@ class Launcher:
 
     async def _try_until_sold_out(self, claim: NodeClaim) -> tuple[Attempt, Launched]:
         """Each shortage blocks its offerings, so that the next attempt falls back to others."""
-        shortage = ""
+        shortage, shortages, planned = "", 0, None
         for attempts_left in reversed(range(_MAX_ATTEMPTS)):
             try:
-                order = await self._order(claim)
+                order = await self._order(claim, shortages)
             except InsufficientCapacity as error:
                 raise InsufficientCapacity(
                     f"{error} (EC2 reported {shortage})" if shortage else str(error)
                 ) from None
+            planned = planned or order.choices[0]
             attempt, outcome = await self._batcher.submit(self._latest(claim), order)
             if attempt and (launched := outcome.instance_for(attempt, claim.uid)):
+                for choice in order.choices:
+                    if (choice.instance_type.name, choice.offering.zone) == (launched.type, launched.zone):
+                        record_launched_price(planned, choice)
                 return attempt, launched
-            shortage = outcome.shortage or shortage
+            shortage, shortages = outcome.shortage or shortage, shortages + bool(outcome.shortage)
             if outcome.exceeded_quotas:
                 shortage += f": raise the vCPU quota {' or '.join(map(repr, outcome.exceeded_quotas))}"
                 # Spot has on-demand to fall back on. Past that, only ever dearer types are left.
@@ -129,18 +135,23 @@ class Launcher:
                 self._templates.forget(template_names(attempt.request))
         raise InsufficientCapacity(f"{_MAX_ATTEMPTS} attempts found no capacity (EC2 reported {shortage})")
 
-    async def _order(self, claim: NodeClaim) -> Order:
+    async def _order(self, claim: NodeClaim, shortages: int) -> Order:
         resolved, types = await self._stock(claim)
+        ranking = Ranking.of(claim, self._context)
         key = (
             types,
+            ranking,
+            shortages,
             claim.spec.requirements,
             *(tuple(sorted(each.items())) for each in (claim.requests, claim.labels)),
         )
         if key not in self._shortlists:
             if len(self._shortlists) >= _SHORTLISTS_KEPT:
                 self._shortlists.clear()
-            self._shortlists[key] = shortlist(claim, launch_choices(claim, types))
-        return order_for(claim, resolved, in_one_place(self._shortlists[key], resolved, next(self._turns)))
+            self._shortlists[key] = shortlist(claim, launch_choices(claim, types), ranking, shortages)
+        return order_for(
+            claim, resolved, in_one_place(self._shortlists[key], resolved, next(self._turns)), ranking
+        )
 
     async def _send_batch(
         self, order: Order, claims: list[NodeClaim]

@@ -1,5 +1,6 @@
 """What to ask EC2 for on a claim's behalf. Claims with equal orders share one CreateFleet call."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -9,16 +10,19 @@ from moksu.api.core import UNREGISTERED, Taint
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.requirements import Requirement
 from moksu.catalog.overlays import PRICE_APPLIED
+from moksu.catalog.scores import generation_of, is_last_resort, is_on_request
 from moksu.catalog.types import Choice, InstanceType
 from moksu.providers.aws import names
 from moksu.providers.aws.catalog.class_capacity import PARTITION, RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE
 from moksu.providers.aws.catalog.ec2 import EFA
 from moksu.providers.aws.classes.resolved import ResolvedClass
 from moksu.providers.base import InsufficientCapacity
+from moksu.providers.ranking import Ranking
 
 T = TypeVar("T")
 
 MAX_TYPES = 60
+_BY_PRICE = Ranking()
 _ENCLAVE_RESOURCE = "eks.amazonaws.com/nip-slots"
 _KUBERNETES_DOMAINS = (".kubernetes.io", ".k8s.io")
 
@@ -33,7 +37,8 @@ class Order:
     taints: tuple[Taint, ...] = (UNREGISTERED,)
     efa: bool = False
     enclave: bool = False
-    by_overlay_price: bool = False
+    prioritized: bool = False
+    """Whether EC2 must follow the order of `choices`, rather than its own prices."""
     min_values_relaxed: bool = False
 
     @property
@@ -45,7 +50,9 @@ class Order:
         return self.choices[0].offering.labels.get(key, "")
 
 
-def order_for(claim: NodeClaim, resolved: ResolvedClass, choices: Sequence[Choice]) -> Order:
+def order_for(
+    claim: NodeClaim, resolved: ResolvedClass, choices: Sequence[Choice], ranking: Ranking = _BY_PRICE
+) -> Order:
     requests = claim.requests
     # A kubelet may not give itself labels in Kubernetes' own domains; registration adds those.
     own_labels = {
@@ -70,24 +77,36 @@ def order_for(claim: NodeClaim, resolved: ResolvedClass, choices: Sequence[Choic
         ),
         efa=requests.get(EFA, 0) > 0,
         enclave=requests.get(_ENCLAVE_RESOURCE, 0) > 0,
-        by_overlay_price=PRICE_APPLIED in claim.annotations,
+        prioritized=_needs_priorities(claim, choices, ranking),
         min_values_relaxed=claim.annotations.get(labels.MIN_VALUES_RELAXED) == "true",
     )
 
 
-def shortlist(claim: NodeClaim, choices: Sequence[Choice]) -> list[Choice]:
-    """From all that would do, cheapest first within each capacity type, those to offer EC2 in one attempt."""
+def shortlist(
+    claim: NodeClaim, choices: Sequence[Choice], ranking: Ranking = _BY_PRICE, shortages: int = 0
+) -> list[Choice]:
+    """From all that would do, those to offer EC2 in one attempt, best first. Each shortage widens the next."""
     floors = [requirement for requirement in claim.spec.requirements if requirement.min_values]
     _check_enough(choices, floors)
-    choices = _prefer(choices, lambda each: each.offering.labels.get(names.TENANCY) != names.DEDICATED)
+    choices = _prefer(choices, lambda choice: not is_on_request(choice.offering))
     if choices[0].offering.capacity_type == labels.RESERVED:
-        return _reserved([each for each in choices if each.offering.capacity_type == labels.RESERVED])
-    if not floors:
-        choices = _without_dear_spot(_prefer(choices, lambda each: not _is_exotic(each.instance_type)))
+        return _reserved([choice for choice in choices if choice.offering.capacity_type == labels.RESERVED])
+    # The planner has applied this rule to a claim that lists its types.
+    if not floors and not any(
+        wanted.key == labels.INSTANCE_TYPE and wanted.operator == "In" for wanted in claim.spec.requirements
+    ):
+        choices = _prefer(choices, lambda choice: not is_last_resort(choice.instance_type))
+    choices = ranking.ordered(choices if floors else _without_dear_spot(choices, ranking))
     capacity_type = choices[0].offering.capacity_type
-    choices = [each for each in choices if each.offering.capacity_type == capacity_type]
-    kept = _cheapest_types(list(dict.fromkeys(each.instance_type for each in choices)), floors)
-    return [each for each in choices if each.instance_type in kept]
+    choices = [choice for choice in choices if choice.offering.capacity_type == capacity_type]
+    if capacity_type == labels.SPOT:
+        required = _for_floors([choice.instance_type for choice in choices], floors)
+        near = set(ranking.near_best(choices, shortages))
+        choices = [choice for choice in choices if choice in near or choice.instance_type in required]
+    types = list(dict.fromkeys(choice.instance_type for choice in choices))
+    kept = _for_floors(types, floors)
+    kept.update([listed for listed in types if listed not in kept][: max(MAX_TYPES - len(kept), 0)])
+    return [choice for choice in choices if choice.instance_type in kept]
 
 
 def in_one_place(choices: Sequence[Choice], resolved: ResolvedClass, turn: int) -> list[Choice]:
@@ -122,33 +141,41 @@ def _prefer(items: Sequence[T], wanted: Callable[[T], bool]) -> Sequence[T]:
     return [each for each in items if wanted(each)] or items
 
 
-def _is_exotic(instance_type: InstanceType) -> bool:
-    """Metal boots slowly, and cheap spot accelerators are better left to those who need them."""
-    own = instance_type.labels
-    return ".metal" in instance_type.name or names.GPU_COUNT in own or names.ACCELERATOR_COUNT in own
-
-
-def _without_dear_spot(choices: Sequence[Choice]) -> Sequence[Choice]:
-    on_demand = next(
-        (each.price for each in choices if each.offering.capacity_type == labels.ON_DEMAND), None
+def _without_dear_spot(choices: Sequence[Choice], ranking: Ranking) -> Sequence[Choice]:
+    on_demand = (
+        ranking.score(choice) for choice in choices if choice.offering.capacity_type == labels.ON_DEMAND
     )
-    if on_demand is None:
-        return choices
-    return [each for each in choices if each.offering.capacity_type != labels.SPOT or each.price <= on_demand]
+    ceiling = min(on_demand, default=math.inf)
+    return [
+        choice
+        for choice in choices
+        if choice.offering.capacity_type != labels.SPOT or ranking.score(choice) <= ceiling
+    ]
 
 
-def _cheapest_types(types: Sequence[InstanceType], floors: Sequence[Requirement]) -> set[InstanceType]:
-    """The cheapest that give each `minValues` its count come first, so that the cut cannot undo it."""
+def _for_floors(types: Sequence[InstanceType], floors: Sequence[Requirement]) -> set[InstanceType]:
+    """The first types that give each `minValues` its count, which no cut may undo."""
     kept: set[InstanceType] = set()
     for floor in floors:
-        cheapest_by_value: dict[str | None, InstanceType] = {}
-        for each in types:
-            cheapest_by_value.setdefault(each.labels.get(floor.key), each)
-        kept.update(list(cheapest_by_value.values())[: floor.min_values])
-    for each in types:
-        if len(kept) < MAX_TYPES:
-            kept.add(each)
+        first_by_value: dict[str | None, InstanceType] = {}
+        for listed in types:
+            first_by_value.setdefault(listed.labels.get(floor.key), listed)
+        kept.update(list(first_by_value.values())[: floor.min_values])
     return kept
+
+
+def _needs_priorities(claim: NodeClaim, choices: Sequence[Choice], ranking: Ranking) -> bool:
+    """Whether EC2, which goes by its own prices, must be told the order. It knows them better than an estimate."""
+    if PRICE_APPLIED in claim.annotations or ranking.scoring.by_performance:
+        return True
+    first = choices[0]
+    if first.offering.capacity_type != labels.ON_DEMAND or first.instance_type.estimated_prices:
+        return False
+    return any(
+        choice.price <= first.price
+        and generation_of(choice.instance_type.labels) < generation_of(first.instance_type.labels)
+        for choice in choices
+    )
 
 
 def _reserved(choices: Sequence[Choice]) -> list[Choice]:

@@ -62,13 +62,14 @@ class RequestWriter:
     ) -> Record:
         data = template_data(order, variant, cluster, use_reservations=self._use_reservations)
         name = await self._templates.ensure(data, launch_tags(order, cluster))
+        ranks = {choice: rank for rank, choice in enumerate(order.choices)}  # EC2 takes whole numbers
         overrides = [
             {
                 "InstanceType": choice.instance_type.name,
                 "SubnetId": subnets[choice.offering.zone].id,
                 "AvailabilityZone": choice.offering.zone,
                 "ImageId": variant.image_id,
-                **({"Priority": choice.price} if order.by_overlay_price else {}),
+                **({"Priority": ranks[choice]} if order.prioritized else {}),
             }
             for choice in choices
         ]
@@ -90,9 +91,9 @@ def template_names(request: Record) -> list[str]:
 
 
 def _purchase(order: Order) -> tuple[str, Record]:
-    """The fleet's target capacity type and its options. EC2 does not know overlay prices, so they go as priorities."""
+    """The fleet's target capacity type and its options."""
     if order.capacity_type == labels.SPOT:
-        strategy = "capacity-optimized-prioritized" if order.by_overlay_price else "price-capacity-optimized"
+        strategy = "capacity-optimized-prioritized" if order.prioritized else "price-capacity-optimized"
         return "spot", {"SpotOptions": {"AllocationStrategy": strategy}}
     if order.label(RESERVATION_TYPE) == names.CAPACITY_BLOCK:
         return "capacity-block", {}
@@ -100,5 +101,5 @@ def _purchase(order: Order) -> tuple[str, Record]:
         return "reserved-capacity", {
             "ReservedCapacityOptions": {"ReservationTypes": ["interruptible-capacity-reservation"]}
         }
-    strategy = "prioritized" if order.by_overlay_price else "lowest-price"
+    strategy = "prioritized" if order.prioritized else "lowest-price"
     return "on-demand", {"OnDemandOptions": {"AllocationStrategy": strategy}}

@@ -17,18 +17,14 @@ from moksu.providers.aws.catalog.class_capacity import (
     RESERVATION_INTERRUPTIBLE,
     RESERVATION_TYPE,
 )
+from moksu.providers.aws.catalog.disks import disks_of
 from moksu.providers.aws.catalog.ec2 import EFA
+from moksu.providers.aws.catalog.tenancy import TENANCY
 from moksu.providers.aws.cluster import Cluster
 from moksu.providers.aws.gateway import Record, tag_list
 from moksu.providers.aws.launch.order import Order
 
 _GIB = 2**30
-_DEFAULT_DISKS = {
-    "AL2": {"/dev/xvda": 20},
-    "AL2023": {"/dev/xvda": 20},
-    "Bottlerocket": {"/dev/xvda": 4, "/dev/xvdb": 20},
-    "Windows": {"/dev/sda1": 50},
-}
 
 
 @dataclass(frozen=True)
@@ -73,7 +69,7 @@ def template_data(order: Order, variant: Variant, cluster: Cluster, *, use_reser
         Monitoring={"Enabled": spec.detailed_monitoring},
         MetadataOptions=metadata_options(spec),
         Placement=_present(
-            Tenancy=order.label(names.TENANCY) or "default",
+            Tenancy=order.label(TENANCY) or "default",
             GroupId=order.label(PLACEMENT_GROUP_ID) or None,
             PartitionNumber=int(partition) if partition else None,
         ),
@@ -87,7 +83,7 @@ def template_data(order: Order, variant: Variant, cluster: Cluster, *, use_reser
 
 
 def block_devices(spec: EC2NodeClassSpec) -> list[Record]:
-    return [_disk(mapping) for mapping in spec.block_device_mappings or _default_disks(spec)]
+    return [_disk(mapping) for mapping in disks_of(spec)]
 
 
 def metadata_options(spec: EC2NodeClassSpec) -> Record:
@@ -119,16 +115,6 @@ def _user_data(order: Order, variant: Variant, cluster: Cluster) -> bytes:
         image_version=spec.alias[1] if spec.alias else "",
     )
     return userdata.render(spec.family, boot)
-
-
-def _default_disks(spec: EC2NodeClassSpec) -> list[BlockDeviceMapping]:
-    sizes = _DEFAULT_DISKS.get("Windows" if spec.family.startswith("Windows") else spec.family, {})
-    return [
-        BlockDeviceMapping(
-            device_name=device, ebs=BlockDevice(volume_size=f"{size}Gi", volume_type="gp3", encrypted=True)
-        )
-        for device, size in sizes.items()
-    ]
 
 
 def _disk(mapping: BlockDeviceMapping) -> Record:

@@ -13,6 +13,10 @@ from moksu.api.nodeclass import Subnet
 from moksu.providers.aws.market.quotas import ExceededQuota, quota_name
 
 BLOCK_SECONDS = 180.0
+RECLAIM_MEMORY_SECONDS = 24 * 3600.0
+# EC2 takes many instances of a pool at once, and that is one sign of its state, not many.
+_ONE_WAVE_SECONDS = 600.0
+_RATE_FOR_EACH_WAVE = 0.15
 ANY = ""
 
 
@@ -35,6 +39,7 @@ class Availability:
         self._timers: dict[Block | ExceededQuota | str, asyncio.TimerHandle] = {}
         self._free_addresses: dict[str, int] = {}
         self._unused_reserved: dict[str, int] = {}
+        self._reclaims: dict[tuple[str, str], list[float]] = {}
         self.shifted_zone_ids: frozenset[str] = frozenset()
         self.version = 0
 
@@ -54,6 +59,17 @@ class Availability:
             or (ANY, zone, ANY, scope) in blocks
             or (ANY, ANY, capacity_type, ANY) in blocks
         )
+
+    def note_reclaim(self, instance_type: str, zone: str, now: float) -> None:
+        waves = self._reclaims.setdefault((instance_type, zone), [])
+        if not waves or now >= waves[-1] + _ONE_WAVE_SECONDS:
+            waves.append(now)
+            asyncio.get_running_loop().call_later(RECLAIM_MEMORY_SECONDS, self._forget_reclaim, waves)
+            self._changed()
+
+    def learnt_interruption_rate(self, instance_type: str, zone: str) -> float:
+        """What the cluster's own spot interruptions add to the catalog's rate."""
+        return _RATE_FOR_EACH_WAVE * len(self._reclaims.get((instance_type, zone), ()))
 
     def quota_check(self) -> Callable[[str, int, str], bool]:
         """Tells whether a type with so many vCPUs is over its quota for a capacity type, as things stand now."""
@@ -103,6 +119,10 @@ class Availability:
 
     def _unblock(self, what: Block | ExceededQuota | str) -> None:
         del self._timers[what]
+        self._changed()
+
+    def _forget_reclaim(self, waves: list[float]) -> None:
+        del waves[0]
         self._changed()
 
     def _changed(self) -> None:

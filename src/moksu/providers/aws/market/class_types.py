@@ -6,14 +6,16 @@ from dataclasses import replace
 from moksu.api import labels
 from moksu.api.nodeclass import CapacityReservation
 from moksu.catalog.types import InstanceType, Offering
-from moksu.providers.aws import names
 from moksu.providers.aws.catalog.class_capacity import (
     placements,
     reserved_offering,
 )
 from moksu.providers.aws.catalog.node_settings import types_under
+from moksu.providers.aws.catalog.tenancy import with_tenancies
 from moksu.providers.aws.classes.resolved import ResolvedClass
 from moksu.providers.aws.gateway import Record
+from moksu.providers.aws.market.observed import ObservedCapacity
+from moksu.providers.aws.market.prices import from_dollars
 
 
 def class_types(
@@ -21,18 +23,25 @@ def class_types(
     region_types: Sequence[InstanceType],
     records: Mapping[str, Record],
     *,
-    observed_memory: Mapping[tuple[str, str], int],
+    observed: ObservedCapacity,
     reserved_enis: int,
     dedicated: bool,
 ) -> tuple[InstanceType, ...]:
-    """Every offering is shown as available. With `dedicated`, on-demand ones come in both tenancies."""
+    """Every offering is shown as available. With `dedicated`, they come in both tenancies."""
     images = {each.name: resolved.image_for(each.labels) for each in region_types}
     suitable = [
         each
         for each in region_types
         if images[each.name] and _has_hardware(resolved, records.get(each.name, {}))
     ]
-    observed = {name: size for (name, image), size in observed_memory.items() if images.get(name) == image}
+    memory = {name: size for (name, image), size in observed.memory.items() if images.get(name) == image}
+    fitted = types_under(
+        suitable,
+        resolved.spec,
+        reserved_enis=reserved_enis,
+        observed_memory=memory,
+        observed_pod_enis=observed.pod_enis,
+    )
     zone_ids = {subnet.zone: subnet.zone_id for subnet in resolved.subnets}
     places = {
         zone: [
@@ -42,24 +51,22 @@ def class_types(
         for zone, zone_id in zone_ids.items()
     }
     types = []
-    for each in types_under(suitable, resolved.spec, reserved_enis=reserved_enis, observed_memory=observed):
+    for each in fitted:
         offerings = tuple(
             replace(offering, labels={**place, **offering.labels} if offering.labels else place)
-            for offering in _ways_to_buy(each, resolved.reservations, dedicated)
+            for offering in _ways_to_buy(each, resolved.reservations)
             for place in places.get(offering.zone, ())
         )
         if offerings:
-            types.append(replace(each, offerings=offerings))
-    return tuple(types)
+            disk_price = from_dollars(each.disk_price, each.labels[labels.REGION])
+            types.append(replace(each, offerings=offerings, disk_price=disk_price))
+    return with_tenancies(types) if dedicated else tuple(types)
 
 
 def _ways_to_buy(
-    instance_type: InstanceType, reservations: Sequence[CapacityReservation], dedicated: bool
+    instance_type: InstanceType, reservations: Sequence[CapacityReservation]
 ) -> Iterator[Offering]:
     yield from instance_type.offerings
-    on_demand = [each for each in instance_type.offerings if each.capacity_type == labels.ON_DEMAND]
-    if dedicated:
-        yield from (replace(each, labels={names.TENANCY: names.DEDICATED}) for each in on_demand)
     for reservation in reservations:
         if reservation.instance_type == instance_type.name:
             yield reserved_offering(instance_type, reservation)

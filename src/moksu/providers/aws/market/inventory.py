@@ -23,20 +23,34 @@ class Inventory:
     on_demand: OnDemandPrices | None = None
     spot: SpotPrices | None = None
     """None until real prices have been had."""
+    interruption_rates: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    """By type and zone. These and the next come only from a catalog file."""
+    cpu_performance: Mapping[str, float] = field(default_factory=dict)
 
     def priced_by(self, catalog: Catalog) -> "Inventory":
         """Only the file's types, at the file's prices."""
         on_demand: OnDemandPrices = {}
         spot: SpotPrices = {}
+        rates = {}
         for instance_type in catalog.instance_types:
             for offering in instance_type.offerings:
                 if offering.capacity_type == labels.ON_DEMAND:
                     on_demand[instance_type.name] = offering.price
                 elif offering.capacity_type == labels.SPOT:
                     spot[instance_type.name, offering.zone] = offering.price
-        listed = {each.name for each in catalog.instance_types}
+                    rates[instance_type.name, offering.zone] = offering.interruption_rate
+        listed = {
+            instance_type.name: instance_type.cpu_performance for instance_type in catalog.instance_types
+        }
         records = {name: record for name, record in self.records.items() if name in listed}
-        return replace(self, records=records, on_demand=on_demand, spot=spot)
+        return replace(
+            self,
+            records=records,
+            on_demand=on_demand,
+            spot=spot,
+            interruption_rates=rates,
+            cpu_performance=listed,
+        )
 
     def instance_types(self, region: str, memory_overhead: float) -> tuple[InstanceType, ...]:
         """A type without a price has no offerings. It stays, since it may be reserved, or running."""
@@ -48,6 +62,7 @@ class Inventory:
                 self._offerings(record, region),
                 memory_overhead=memory_overhead,
                 estimated_prices=estimated,
+                cpu_performance=self.cpu_performance.get(name, 0.0),
             )
             for name, record in sorted(self.records.items())
             if name in self.zones
@@ -60,7 +75,12 @@ class Inventory:
         for zone in self.zones[name]:
             for capacity_type in (labels.ON_DEMAND, labels.SPOT):
                 if capacity_type in sold_as and (price := self._price(name, region, zone, capacity_type)):
-                    offerings.append(Offering(zone, capacity_type, price))
+                    rate = (
+                        self.interruption_rates.get((name, zone), 0.0)
+                        if capacity_type == labels.SPOT
+                        else 0.0
+                    )
+                    offerings.append(Offering(zone, capacity_type, price, interruption_rate=rate))
         return offerings
 
     def _price(self, name: str, region: str, zone: str, capacity_type: str) -> float | None:

@@ -12,16 +12,17 @@ from moksu.api.nodeclass import Subnet
 from moksu.api.quantity import CPU
 from moksu.catalog.types import InstanceType, Offering
 from moksu.kube.store import Index
-from moksu.providers.aws import names
 from moksu.providers.aws.catalog.class_capacity import ACTIVE, PARTITION, PLACEMENT_GROUP_ID
+from moksu.providers.aws.catalog.tenancy import TenancyDemand
 from moksu.providers.aws.classes.resolved import ResolvedClass
 from moksu.providers.aws.market.availability import Availability, scope_of
 from moksu.providers.aws.market.class_types import class_types
 from moksu.providers.aws.market.feed import Feed
-from moksu.providers.aws.market.memory import ObservedMemory
+from moksu.providers.aws.market.observed import ObservedCapacity
 from moksu.providers.base import ProviderContext
 
-_Stock = tuple[bool, int | None]
+_Stock = tuple[bool, int | None, float]
+"""Whether an offering is available, how many remain, and its rate of interruption."""
 
 
 @dataclass
@@ -42,7 +43,8 @@ class Shelves:
         self._claims_by_group = Index(
             context.cache.claims, lambda claim: claim.labels.get(PLACEMENT_GROUP_ID)
         )
-        self.memory = ObservedMemory(context.cache, context.offerings_changed)
+        self.observed = ObservedCapacity(context.cache, context.offerings_changed)
+        self._wants_tenancy = TenancyDemand(context.cache, context.offerings_changed)
 
     def types_of(self, resolved: ResolvedClass) -> tuple[InstanceType, ...]:
         shelf = self._fitted(resolved)
@@ -51,7 +53,9 @@ class Shelves:
             subnets = self._availability.usable_subnets(resolved.subnets)
             open_zones = {zone: each for zone, each in subnets.items() if only_zone in (None, zone)}
             stock = self._stock_taker(resolved, open_zones)
-            marked = tuple(_marked(shelf.by_name.get(each.name, each), stock) for each in shelf.fitted)
+            marked = tuple(
+                _marked(fitted, shelf.by_name.get(fitted.name, fitted), stock) for fitted in shelf.fitted
+            )
             if marked != shelf.marked:
                 shelf.marked, shelf.by_name = marked, {each.name: each for each in marked}
             shelf.marked_for = key
@@ -66,7 +70,7 @@ class Shelves:
 
     def _fitted(self, resolved: ResolvedClass) -> _Shelf:
         name = resolved.node_class.name
-        dedicated = self._wants_dedicated(name)
+        dedicated = bool(self._wants_tenancy)
         parts = (
             resolved.spec,
             resolved.amis,
@@ -74,30 +78,18 @@ class Shelves:
             resolved.reservations,
             resolved.placement_group,
         )
-        key = (parts, self._feed.instance_types, self.memory.version, dedicated)
+        key = (parts, self._feed.instance_types, self.observed.version, dedicated)
         if name not in self._shelves or self._shelves[name].fitted_for != key:
             fitted = class_types(
                 resolved,
                 self._feed.instance_types,
                 self._feed.inventory.records,
-                observed_memory=self.memory.bytes,
+                observed=self.observed,
                 reserved_enis=self._context.settings.aws.reserved_enis,
                 dedicated=dedicated,
             )
             self._shelves[name] = _Shelf(key, fitted)
         return self._shelves[name]
-
-    def _wants_dedicated(self, class_name: str) -> bool:
-        """Dedicated offerings would double the planner's work, so they exist only where a pool names them."""
-        templates = (pool.spec.template.spec for pool in self._context.cache.pools.values())
-        return any(
-            requirement.key == names.TENANCY
-            and requirement.operator == "In"
-            and names.DEDICATED in requirement.values
-            for template in templates
-            if template.node_class_ref.name == class_name
-            for requirement in template.requirements
-        )
 
     def _zone_of_cluster_group(self, resolved: ResolvedClass) -> str | None:
         """A cluster placement group lives in the zone of its first instance."""
@@ -121,17 +113,24 @@ class Shelves:
             remaining = unused.get(own.get(labels.RESERVATION_ID, ""))
             blocked = availability.is_blocked(name, offering.zone, offering.capacity_type, scope)
             blocked |= is_over_quota(name, instance_type.capacity[CPU] // 1000, offering.capacity_type)
-            return offering.zone in open_zones and not blocked and remaining != 0, remaining
+            rate = offering.interruption_rate
+            if offering.capacity_type == labels.SPOT:
+                rate += availability.learnt_interruption_rate(name, offering.zone)
+            return offering.zone in open_zones and not blocked and remaining != 0, remaining, rate
 
         return stock
 
 
-def _marked(instance_type: InstanceType, stock: Callable[[InstanceType, Offering], _Stock]) -> InstanceType:
-    levels = [stock(instance_type, offering) for offering in instance_type.offerings]
-    if levels == [(offering.available, offering.remaining) for offering in instance_type.offerings]:
-        return instance_type
+def _marked(
+    fitted: InstanceType, earlier: InstanceType, stock: Callable[[InstanceType, Offering], _Stock]
+) -> InstanceType:
+    levels = [stock(fitted, offering) for offering in fitted.offerings]
+    if levels == [
+        (offering.available, offering.remaining, offering.interruption_rate) for offering in earlier.offerings
+    ]:
+        return earlier
     offerings = tuple(
-        replace(offering, available=available, remaining=remaining)
-        for offering, (available, remaining) in zip(instance_type.offerings, levels, strict=True)
+        replace(offering, available=available, remaining=remaining, interruption_rate=rate)
+        for offering, (available, remaining, rate) in zip(fitted.offerings, levels, strict=True)
     )
-    return replace(instance_type, offerings=offerings)
+    return replace(fitted, offerings=offerings)
