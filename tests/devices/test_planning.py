@@ -1,5 +1,6 @@
 """What is bought for pods with resource claims, and why nothing is."""
 
+import random
 from dataclasses import replace
 
 import pytest
@@ -25,6 +26,7 @@ from tests.devices.builders import (
     template,
     using,
 )
+from tests.devices.test_allocation import picks_for, random_case
 from tests.planning import helpers
 from tests.planning.disruption import clusters
 from tests.planning.helpers import bought, claims_for, left_out, node, refusal
@@ -127,6 +129,16 @@ def test_only_devices_that_no_claim_holds_are_free():
     assert (len(result.on_nodes["n"]), bought(result)) == (2, ["one"])
 
 
+def test_a_running_pod_holds_devices_though_its_claim_shows_none_yet():
+    running = [
+        node("n", FOUR),
+        resource_slice("n", gpus(4)),
+        *b.replicas("old", 3, nodeName="n", **using("a")),
+    ]
+    result = plan(running, workload("a", 2))
+    assert (len(result.on_nodes["n"]), bought(result)) == (1, ["one"])
+
+
 def test_an_allocated_claim_ties_its_pods_to_its_node():
     running = [
         node("n", ONE),
@@ -212,6 +224,27 @@ def test_the_verifier_allocates_for_itself():
     ]
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_random_claims_pass_the_verifier_and_only_impossible_ones_are_refused(seed):
+    rng = random.Random(seed)
+    cases = [random_case(rng, f"n{number}") for number in range(3)]
+    types = [
+        gpu_type(f"g{number}", case[0]["spec"]["devices"], rng.uniform(1, 3))
+        for number, case in enumerate(cases)
+    ]
+    manifests = [node("n0", types[0]), cases[0][0], *b.replicas("web", rng.choice([0, 20]))]
+    for asked in (asked for _, claims in cases for asked in claims):
+        name = asked["metadata"]["name"]
+        manifests += [asked, template(name) | {"spec": {"spec": asked["spec"]}}]
+        fields = rng.choice([using, using, sharing])(name)
+        manifests += b.replicas(name, rng.randint(1, 5), rng.choice(["500m", "3"]), **fields)
+    for group in plan(manifests, types=(b.S, *types)).unschedulable:
+        entry = group.pods[0].spec.resource_claims[0]
+        name = entry.resource_claim_name or entry.resource_claim_template_name
+        asked = next(asked for _, claims in cases for asked in claims if asked["metadata"]["name"] == name)
+        assert not any(picks_for(asked, own.devices, set()) for own in types), group.reason
+
+
 def running_on_four(devices, fields, pods=1):
     """A node of the type `four` whose pods use one device."""
     manifests = clusters.node("n", FOUR, *["1"] * pods, **fields)
@@ -230,7 +263,9 @@ def test_a_node_with_idle_devices_gives_way_to_a_smaller_one(fields):
 
 def test_a_node_whose_pod_has_a_partitionable_device_is_never_consolidated():
     partitions = gpus(4, model="t4", more={"consumesCounters": [{"counterSet": "a"}]})
-    assert not clusters.plan(running_on_four(partitions, using("a")), types=TYPES).moves
+    found = clusters.plan(running_on_four(partitions, using("a")), types=TYPES)
+    assert not found.moves
+    assert "partitionable" in found.stays["n"].message
 
 
 def test_pods_that_share_a_claim_move_together_or_under_a_budget_not_at_all():

@@ -52,7 +52,13 @@ _UNTYPED_KINDS = (
     ),
 )
 # Their raw form is bulky, and nobody wrote it.
-_TYPED_ONLY = (resources.NODES, resources.CSI_NODES, resources.VOLUMES)
+_TYPED_ONLY = (
+    resources.NODES,
+    resources.CSI_NODES,
+    resources.VOLUMES,
+    resources.RESOURCE_SLICES,
+    resources.RESOURCE_CLAIMS,
+)
 
 
 @dataclass(frozen=True)

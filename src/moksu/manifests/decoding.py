@@ -30,6 +30,7 @@ from moksu.manifests.variables import unexpanded
 _IRRELEVANT = (resources.CONFIG_MAPS, resources.EVENTS, resources.LEASES)
 _RELEVANT = {each.kind: each for each in resources.ALL if each not in _IRRELEVANT}
 _KARPENTER_GROUPS = ("karpenter.sh", "karpenter.k8s.aws")
+_OTHER_DEVICE_SCHEMAS = tuple(f"resource.k8s.io/v1{level}" for level in ("alpha2", "alpha3", "beta1"))
 _LOOKALIKE_KINDS = ("PodPreset", "CronJob")
 _COMMON_LIMITS = (CPU, MEMORY, PODS, NODES, EPHEMERAL_STORAGE)
 
@@ -60,6 +61,10 @@ def decode(document: Document) -> Decoded:
     resource = resources.resource_for(document.api_version, document.kind)
     if resource is None or resource in _IRRELEVANT:
         return Decoded(errors=tuple(_mistaken_kind(document)))
+    if resource in resources.DEVICE_KINDS and document.api_version in _OTHER_DEVICE_SCHEMAS:
+        return Decoded(
+            warnings=(Problem(("apiVersion",), f"is left out: moksu reads {resource.api_version}"),)
+        )
     if not document.name:
         return Decoded(errors=(_missing_name(document.body),))
     errors, warnings = _check(document, resource)

@@ -126,10 +126,12 @@ async def rbac(subject: Subject) -> AsyncIterator[Finding]:
     for start in range(0, len(rights), _REVIEWS_AT_ONCE):
         batch = rights[start : start + _REVIEWS_AT_ONCE]
         allowed += await asyncio.gather(*(_is_allowed(subject.client, other, right) for right in batch))
-    missing = [str(right) for right, granted in zip(rights, allowed, strict=True) if not granted]
+    denied = [right for right, granted in zip(rights, allowed, strict=True) if not granted]
+    missing, dispensable = list(map(str, denied)), {kind.group for kind in resources.DISPENSABLE}
     who = user or "this kubeconfig's user"
     if missing:
-        yield failed(
+        report = warning if all(right.group in dispensable for right in denied) else failed
+        yield report(
             f"{who} may not {', '.join(missing)}",
             "upgrade the chart, which grants these, and change settings through its `settings` values",
         )

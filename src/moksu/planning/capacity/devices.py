@@ -30,6 +30,7 @@ class Inventories:
         self._slices = slices_by_node(snapshot.resource_slices.values())
         self.types = TypeDevices(snapshot.pools.values(), snapshot.nodes, self._slices)
         self._taken = {device for claim in snapshot.resource_claims.values() for device in claim.device_ids}
+        self._reader = ClaimReader(snapshot, ())
         self._of_types: dict[tuple[str, InstanceType, tuple[Daemon, ...]], Inventory] = {}
 
     @cached_property
@@ -67,7 +68,11 @@ class Inventories:
             devices = filled_in(devices, tuple(device for device in expected if device.driver in awaited))
         taken = frozenset(position for position, device in enumerate(devices) if device.id in self._taken)
         coming = (daemon for daemon in self._daemon_demands if cluster.awaiting_daemon[daemon] >> index & 1)
-        return self._after(coming, Inventory(devices, taken))
+        inventory = Inventory(devices, taken)
+        if devices and existing.node:
+            for demand in self._reader.unrecorded(existing.usage.pods, existing.node):
+                inventory = inventory.after((demand,)) or inventory
+        return self._after(coming, inventory)
 
     def _after(self, daemons: Iterable[Daemon], inventory: Inventory) -> Inventory:
         for daemon in daemons:
@@ -78,14 +83,13 @@ class Inventories:
     def _daemon_demands(self) -> dict[Daemon, Demands]:
         """A monitor's claim for admin access cannot be read as a demand, and takes nothing."""
         snapshot = self._cluster.snapshot
-        reader = ClaimReader(snapshot, ())
         found: dict[Daemon, Demands] = {}
         for daemon in self._cluster.daemons:
             for entry in daemon.spec.resource_claims:
                 key = f"{daemon.namespace}/{entry.resource_claim_template_name}"
                 if template := snapshot.resource_claim_templates.get(key):
                     with suppress(DeviceProblem):
-                        found[daemon] = (*found.get(daemon, ()), reader.demand(template.spec.spec))
+                        found[daemon] = (*found.get(daemon, ()), self._reader.demand(template.spec.spec))
         return found
 
 

@@ -1,9 +1,11 @@
 """What a pod's resource claims ask of the node that it goes to."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+from moksu.api.core import Node
 from moksu.api.devices import POD_CLAIM_NAME, NodeDevice, ResourceClaim, ResourceClaimSpec
 from moksu.api.pod import Pod
 from moksu.api.podspec import PodResourceClaim
@@ -56,6 +58,22 @@ class ClaimReader:
                 return PodClaims(problem=f"its resource claim {entry.name} cannot be planned for: {problem}")
         return PodClaims("", tuple(own), tuple(shared.items()), tuple(topology))
 
+    def unrecorded(self, pods: Iterable[Pod], node: Node) -> Iterator[Demand]:
+        """The claims of a node's pods that show no allocation there, though the pods must have devices.
+
+        The watch of claims may lag, a what-if may have put the pod there, or files may leave claims out.
+        """
+        counted: set[str] = set()
+        for pod in pods:
+            for entry in pod.spec.resource_claims:
+                with suppress(DeviceProblem):
+                    claim = self._claim_for(pod, entry)
+                    if claim is None:
+                        yield self.demand(self._template_for(pod, entry))
+                    elif claim.key not in counted and not _is_allocated_on(claim, node):
+                        counted.add(claim.key)
+                        yield self.demand(claim.spec)
+
     def demand(self, spec: ResourceClaimSpec) -> Demand:
         if (demand := self._demands.get(spec)) is None:
             demand = self._demands[spec] = demand_of(spec, self._snapshot.device_classes)
@@ -63,25 +81,30 @@ class ClaimReader:
 
     def _read(self, pod: Pod, entry: PodResourceClaim) -> tuple[ResourceClaim | None, ResourceClaimSpec]:
         """The claim that the pod will use, if it exists yet, and its spec."""
-        snapshot = self._snapshot
-        if not snapshot.device_classes:
+        if not self._snapshot.device_classes:
             raise DeviceProblem(NO_CLASSES)
-        if name := entry.resource_claim_name:
-            claim = snapshot.resource_claims.get(f"{pod.namespace}/{name}")
-            if claim is None or claim.deleting:
-                raise DeviceProblem(
-                    f"the ResourceClaim {name} {'is being deleted' if claim else 'does not exist'}"
-                )
-        else:
-            claim = self._generated.get((pod.namespace, pod.uid, entry.name))
+        claim = self._claim_for(pod, entry)
+        if claim and claim.deleting and entry.resource_claim_name:
+            raise DeviceProblem(f"the ResourceClaim {claim.name} is being deleted")
         if claim and pod.node_name:
             self._check_allocated(claim)
         if claim and (entry.resource_claim_name or not pod.node_name):
             return claim, claim.spec
+        return None, self._template_for(pod, entry)
+
+    def _claim_for(self, pod: Pod, entry: PodResourceClaim) -> ResourceClaim | None:
+        """None while it is still to be made from a template."""
+        if not (name := entry.resource_claim_name):
+            return self._generated.get((pod.namespace, pod.uid, entry.name))
+        if (claim := self._snapshot.resource_claims.get(f"{pod.namespace}/{name}")) is None:
+            raise DeviceProblem(f"the ResourceClaim {name} does not exist")
+        return claim
+
+    def _template_for(self, pod: Pod, entry: PodResourceClaim) -> ResourceClaimSpec:
         name = entry.resource_claim_template_name
-        if (template := snapshot.resource_claim_templates.get(f"{pod.namespace}/{name}")) is None:
+        if (template := self._snapshot.resource_claim_templates.get(f"{pod.namespace}/{name}")) is None:
             raise DeviceProblem(f"the ResourceClaimTemplate {name} does not exist")
-        return None, template.spec.spec
+        return template.spec.spec
 
     def _check_allocated(self, claim: ResourceClaim) -> None:
         """Other devices might serve a running pod as well, but that would be a guess."""
@@ -112,6 +135,12 @@ class ClaimReader:
     @cached_property
     def _unsupported(self) -> dict[tuple[str, str, str], str]:
         return {found.id: kind for found, kind in unsupported_devices(self._snapshot)}
+
+
+def _is_allocated_on(claim: ResourceClaim, node: Node) -> bool:
+    if (allocation := claim.status.allocation) is None:
+        return False
+    return allocation.node_selector is None or allocation.node_selector.matches(node.labels, node.name)
 
 
 def unsupported_devices(snapshot: Snapshot) -> list[tuple[NodeDevice, str]]:
