@@ -45,7 +45,18 @@ async def test_the_planner_says_why_pods_wait_what_could_be_saved_and_what_block
     assert (move.title, move.nodes, move.hourly) == ("Remove 1 node", ("idle",), pytest.approx(0.20))
     assert (blocker.title, blocker.nodes) == ("pod-annotation", ("pinned",))
     assert "default/report" in blocker.detail
-    assert 0 < picture.savings.blocked <= 0.40
+    assert picture.savings.blocked == blocker.hourly == pytest.approx(0.40 - 0.10)
+
+
+async def test_a_saving_that_only_waits_is_shown_and_a_blocker_that_costs_nothing_is_not(rig):
+    patient = build.pool(disruption={"consolidateAfter": "3h", "budgets": [{"nodes": "100%"}]})
+    pinned = build.pod("report", "2", annotations={keys.DO_NOT_DISRUPT: "true"}, nodeName="full")
+    rig.put(build.node_class(), patient, claimed("idle"), claimed("full", build.S), pinned)
+
+    savings = (await rig.seen()).savings
+
+    assert (savings.moves, savings.blockers, savings.blocked) == ((), (), 0)
+    assert (savings.settled.nodes, savings.settled.hourly) == (("idle",), pytest.approx(0.20))
 
 
 async def test_each_stage_of_a_nodes_life_has_its_state(rig):

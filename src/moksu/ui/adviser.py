@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from moksu.advice.explain import Explainer
 from moksu.api.exposure import Exposure, running_exposure
@@ -12,6 +13,7 @@ from moksu.api.model import Json
 from moksu.planning.disruption.planner import plan_disruption
 from moksu.planning.model.decisions import DisruptionPlan
 from moksu.planning.planner import plan_provisioning
+from moksu.planning.projection import BlockerCosts, blocker_costs
 from moksu.planning.snapshot import Snapshot
 from moksu.ui.audience import Audience
 from moksu.ui.cluster import WatchedCluster
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.1
 _SAVINGS_REST_SECONDS = 1.0
+_BLOCKERS_REST_SECONDS = 2.0
 _EXPOSURE_REST_SECONDS = 1.0
 # After each plan its loop rests three times as long, so a busy cluster cannot keep a core busy.
 _REST_FACTOR = 3
@@ -31,8 +34,6 @@ _REST_FACTOR = 3
 class Adviser:
     def __init__(self, cluster: WatchedCluster, audience: Audience) -> None:
         self.verdicts: dict[str, Verdict] = {}
-        self.savings: Savings | None = None
-        """None before the first plan, and in a cluster without NodeClaims."""
         self.exposure: Exposure | None = None
         self.failures: dict[str, str] = {}
         self.plans_made = 0
@@ -40,19 +41,31 @@ class Adviser:
         self._audience = audience
         self._answered: set[str] = set()
         self._searched: tuple[Snapshot, DisruptionPlan] | None = None
-        self._launching, self._saving, self._explaining = Worker(), Worker(), Worker()
+        self._searched_at = 0.0
+        self._costs: BlockerCosts | None = None
+        self._launching, self._saving, self._pricing, self._explaining = (
+            Worker(),
+            Worker(),
+            Worker(),
+            Worker(),
+        )
 
     @property
     def has_answered(self) -> bool:
-        return self._answered == {"pending pods", "savings", "availability"}
+        return self._answered == {"pending pods", "savings", "blockers", "availability"}
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_planning("pending pods", self._plan_launches, _LOOK_SECONDS))
             tasks.create_task(self._keep_planning("savings", self._plan_savings, _SAVINGS_REST_SECONDS))
+            tasks.create_task(self._keep_planning("blockers", self._price_blockers, _BLOCKERS_REST_SECONDS))
             tasks.create_task(
                 self._keep_planning("availability", self._find_exposure, _EXPOSURE_REST_SECONDS)
             )
+
+    def savings(self, snapshot: Snapshot) -> Savings | None:
+        """None before the first plan, and in a cluster without NodeClaims."""
+        return self._searched and savings_of(self._searched[1], self._costs, snapshot, self._searched_at)
 
     async def explain(self, subject: str) -> Json:
         """Raises MoksuError for an object that is not there."""
@@ -108,12 +121,18 @@ class Adviser:
 
     async def _plan_savings(self, snapshot: Snapshot) -> float:
         if not snapshot.claims:
-            self.savings = self._searched = None
+            self._searched = None
             return math.inf
         now = time.time()
         plan = await self._saving.run(lambda: plan_disruption(snapshot, now, self._cluster.settings))
-        self.savings, self._searched = savings_of(plan, now), (snapshot, plan)
+        self._searched, self._searched_at = (snapshot, plan), now
         return min(plan.next_look, plan.next_search)
+
+    async def _price_blockers(self, snapshot: Snapshot) -> float:
+        """This takes many searches, so it has a loop of its own, which the moves do not wait for."""
+        work = partial(blocker_costs, snapshot, time.time(), self._cluster.settings)
+        self._costs = await self._pricing.run(work) if snapshot.claims else None
+        return self._searched[1].next_search if self._searched else math.inf
 
 
 def _is_unchanged(subject: str, then: Snapshot, now: Snapshot) -> bool:

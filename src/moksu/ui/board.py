@@ -161,7 +161,7 @@ class Board:
                 cluster.events.values() if waiting else (),
                 self._failures.by_workload(now),
             ),
-            savings=self.adviser.savings,
+            savings=self.adviser.savings(snapshot),
             moves=moves_under_way(snapshot),
             timeline=self._timeline.rows,
             history=self._history.samples,

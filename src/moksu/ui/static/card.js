@@ -78,7 +78,8 @@ export function paintCard(element, card, { blocked, move, size, words }) {
 function noteOf(card, blocked, move) {
   if (move) return `replaces ${format.count(move.nodes, "node")}`;
   if (card.note) return card.note;
-  if (blocked) return `${format.monthly(blocked.hourly)}/mo blocked`;
+  // A blocker's cost cannot be split between its nodes.
+  if (blocked) return blocked.hourly && blocked.nodes === 1 ? `${format.monthly(blocked.hourly)}/mo blocked` : "blocked";
   const gpus = card.gpu.allocatable ? ` · ${card.gpu.requested}/${card.gpu.allocatable} GPU` : "";
   return format.count(card.pods.length, "pod") + gpus;
 }

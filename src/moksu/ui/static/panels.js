@@ -106,15 +106,17 @@ function drawSavings() {
     sign,
     title,
     detail: saving.detail,
-    amount: `${format.monthly(saving.hourly)}/mo`,
+    amount: saving.hourly === null ? "" : `${format.monthly(saving.hourly)}/mo`,
     open: `nodeclaim/${saving.nodes[0]}`,
   });
   const rows = [
     ...savings.moves.map((move) => row(move, ["$", "ok"], move.title)),
+    ...(savings.settled ? [row(savings.settled, ["…", "info"], savings.settled.title)] : []),
     ...savings.blockers.map((blocker) => row(blocker, ["×", "warning"], blockerTitle(blocker))),
   ];
   const causes = savings.otherCauses.map(([cause, nodes]) => `${format.words(cause).toLowerCase()} (${nodes})`);
-  const sums = `${format.monthly(savings.possible)}/mo now · ${format.monthly(savings.blocked)}/mo blocked`;
+  const blocked = savings.blocked ? ` · at least ${format.monthly(savings.blocked)}/mo blocked` : "";
+  const sums = `${format.monthly(savings.possible)}/mo now${blocked}`;
   drawRows("#savings", rows, sums, `Nothing to save now${causes.length ? `: ${causes.join(", ")}` : ""}.`);
   const unsearched = new Map(savings.otherCauses).get("not-searched");
   if (rows.length && unsearched) {

@@ -10,6 +10,7 @@ from moksu.api.text import count, printable
 from moksu.catalog.types import HOURS_A_MONTH
 from moksu.ui.board import Picture
 from moksu.ui.cards import Card, Gauge
+from moksu.ui.savings import Saving, Savings
 from moksu.ui.terminal.choices import Choices
 from moksu.ui.terminal.search import waiting_matches
 
@@ -75,7 +76,9 @@ def _summary(picture: Picture) -> list[Text]:
     money = [cost, f"unrequested {_monthly(totals.waste)}"]
     money += [f"{count(totals.unpriced, 'node')} without a price"] if totals.unpriced else []
     if savings := picture.savings:
-        money += [f"could save {_monthly(savings.possible)}", f"blocked {_monthly(savings.blocked)}"]
+        money += [f"could save {_monthly(savings.possible)}"]
+        money += [f"{_monthly(savings.settled.hourly or 0)} in time"] if savings.settled else []
+        money += [f"at least {_monthly(savings.blocked)} blocked"] if savings.blocked else []
     return [
         Text.assemble(_text(status.cluster, "bold"), f": {fleet}, {totals.pending} pending"),
         Text(", ".join(money)),
@@ -143,7 +146,6 @@ def _no_nodes(picture: Picture) -> Text:
 
 
 def _sections(picture: Picture, choices: Choices, now: float, most: int | None) -> list[Text]:
-    moves, blockers = (picture.savings.moves, picture.savings.blockers) if picture.savings else ((), ())
     sections = {
         "PENDING": [
             _text(f"{each.count} × {each.workload}: {each.reason}", _STYLES.get(each.state, ""))
@@ -151,10 +153,7 @@ def _sections(picture: Picture, choices: Choices, now: float, most: int | None) 
             if waiting_matches(each, choices.words)
         ],
         "SINGLE POINTS OF FAILURE": _exposed(picture.exposure or Exposure()),
-        "SAVINGS": [
-            *(_text(f"{_monthly(each.hourly)} now: {each.title}") for each in moves),
-            *(_text(f"{_monthly(each.hourly)} blocked: {each.detail}", "yellow") for each in blockers),
-        ],
+        "SAVINGS": _savings(picture.savings) if picture.savings else [],
         "LATEST": [
             _text(
                 f"{_age(now - each.time)} ago: {each.title}"
@@ -169,6 +168,17 @@ def _sections(picture: Picture, choices: Choices, now: float, most: int | None) 
         more = f" (and {len(rows) - most} more)" if most and len(rows) > most else ""
         lines += [Text(), Text(title + more, "bold"), *rows[:most]] if rows else []
     return lines
+
+
+def _savings(savings: Savings) -> list[Text]:
+    def amount(saving: Saving) -> str:
+        return "" if saving.hourly is None else f"{_monthly(saving.hourly)} "
+
+    return [
+        *(_text(f"{amount(move)}now: {move.title}") for move in savings.moves),
+        *(_text(f"{amount(rest)}later: {rest.title} ({rest.detail})") for rest in [savings.settled] if rest),
+        *(_text(f"{amount(blocker)}blocked: {blocker.detail}", "yellow") for blocker in savings.blockers),
+    ]
 
 
 def _exposed(exposure: Exposure) -> list[Text]:
