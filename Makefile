@@ -1,5 +1,5 @@
 # Needs only Python 3.11 or later, make and git. Everything else is installed under this folder
-# or in the user's cache.
+# or in the user's cache, but for what `browser` may take from the system's packages.
 PYTHON ?= python3
 BIN := .venv/bin
 UV := .tools/bin/uv
@@ -11,17 +11,20 @@ export AWS_EC2_METADATA_DISABLED := true
 export CHECKPOINT_DISABLE := 1
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test lint format docs bench soak fuzz
+.PHONY: help setup browser demo test lint format docs bench soak fuzz
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed 's/:.*## /|/' | awk -F'|' '{printf "%-12s %s\n", $$1, $$2}'
 
 setup: .venv/.synced ## Create .venv with the locked dependencies
 
+browser: setup ## Install Chromium for the dashboard's tests, unless it or Chrome is here
+	$(BIN)/python -m scripts.browser
+
 demo: setup ## Watch moksu scale a local control plane with simulated nodes
 	$(BIN)/moksu demo
 
-test: lint ## Lint, check types and imports, and run the tests
+test: lint browser ## Lint, check types and imports, and run the tests
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal
 

@@ -1,23 +1,18 @@
-"""Debian's Chromium, through Playwright."""
+"""Chromium, through Playwright."""
 
-import shutil
 from contextlib import asynccontextmanager
 
 from playwright.async_api import async_playwright, expect
 
+from scripts.browser import launch
 from tests.e2e.harness.waiting import TIMEOUT_SECONDS
-
-# No name resolves, so whatever Chromium might want for itself, it talks to loopback alone.
-_FLAGS = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 
 @asynccontextmanager
 async def chromium():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert path, "the dashboard's tests need `chromium` on PATH. On Debian: apt-get install chromium"
     expect.set_options(timeout=1000 * TIMEOUT_SECONDS)
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=path, args=_FLAGS)
+        browser = await launch(playwright)
         try:
             yield browser
         finally:
