@@ -50,6 +50,7 @@ Contexts = Annotated[
 ]
 
 _SECONDS_BETWEEN_LINES = 5
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 @with_settings(*PLANNING_GROUPS)
@@ -85,16 +86,13 @@ def command(
                 more_kinds=(POD_METRICS,),
             )
             reading = _reading(inputs, files)
-            gc.freeze()  # the inputs live to the end, so no collection need visit them again
-            with _progress(reading.name) as progress:
+            with _progress(reading.name) as progress, _fewer_collections():
                 clusters.append(estimate(reading, warn, progress))
         except MoksuError as error:
             if files or len(names) == 1:
                 raise
             failures[context or ""] = str(error)
             print(f"moksu: {context}: {error}", file=sys.stderr)
-        finally:
-            gc.unfreeze()
     if not clusters:
         raise InputError("none of the clusters could be read")
     if output == "json":
@@ -122,6 +120,17 @@ def _reading(inputs: Inputs, files: Sequence[str] | None) -> Reading:
             document.body for document in inputs.manifests.documents if document.kind == POD_METRICS.kind
         ],
     )
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """A whole cluster stays in memory, and the play leaves few cycles behind."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 @contextmanager
@@ -171,6 +180,7 @@ def _print_figures(console: Console, figures: Figures) -> None:
     for row in figures.rows:
         table.add_row(*map(printable, row))
     console.print(f"\n{figures.title}", style="bold")
-    console.print(table)
+    if figures.rows:
+        console.print(table)
     for note in figures.notes:
         console.print(printable(note))

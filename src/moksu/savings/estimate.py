@@ -56,7 +56,7 @@ def estimate(reading: Reading, warn: Warn, progress: Callable[[str], None]) -> C
     takeover = take_over(reading.snapshot, reading.survey, reading.builder)
     before = takeover.snapshot
 
-    def played(seconds: float, _: float) -> None:
+    def played(seconds: float) -> None:
         progress(f"playing the controllers: {format_duration(seconds // 60 * 60)} of virtual time")
 
     settled = settle(before, now, settings, catalog, warn, played)

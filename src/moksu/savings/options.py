@@ -49,14 +49,20 @@ class WhatIf:
 def what_ifs(costs: BlockerCosts, settings: Settings) -> Iterator[WhatIf]:
     """Only those that would change something."""
     snapshot = costs.settled.snapshot
+    on_ec2 = any(_CATEGORY in node.labels for node in snapshot.nodes.values())
     edits: list[tuple[str, Edit, str, str]] = [
         ("wider-pool", _wider, "Allow every c, m and r type in", "Pods meet other CPUs and node sizes"),
-        ("graviton", _with_arm, "Allow arm64 (Graviton) in", "Every image must be built for arm64"),
-        ("spot", _with_spot, "Allow spot in", "A node can be taken back at two minutes' notice"),
+        (
+            "graviton",
+            _with_arm,
+            f"Allow arm64{' (Graviton)' * on_ec2} in",
+            "Every image must be built for arm64",
+        ),
+        ("spot", _with_spot, "Allow spot in", "A node can be taken back at short notice"),
     ]
     for name, edit, change, caveat in edits:
         if pools := _edited_pools(snapshot, edit):
-            change += f" {', '.join(pool.name for pool in pools)}"
+            change += f" pool{'s' * (len(pools) > 1)} {', '.join(pool.name for pool in pools)}"
             edited = with_pools(snapshot, *pools)
             yield WhatIf(name=name, change=change, caveat=caveat, snapshot=edited, settings=settings)
     if any(blocker.cause is Cause.PDB for blocker in costs.blockers):

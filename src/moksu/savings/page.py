@@ -100,7 +100,9 @@ def _table(figures: Figures) -> str:
         marked = (f"<{tag}{kind}>{escape(cell)}</{tag}>" for cell, kind in zip(cells, kinds, strict=True))
         return f"<tr>{''.join(marked)}</tr>\n"
 
-    body = row(figures.columns, "th") + "".join(row(cells, "td") for cells in figures.rows)
+    body = row(figures.columns, "th") * bool(figures.rows) + "".join(
+        row(cells, "td") for cells in figures.rows
+    )
     notes = "".join(f'<p class="note">{escape(note)}</p>' for note in figures.notes)
     return f'<section><h3>{figures.title}</h3><div class="scroll"><table>\n{body}</table></div>{notes}</section>\n'
 

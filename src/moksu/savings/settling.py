@@ -55,8 +55,8 @@ class Settled:
     """Of the services that were up at the start."""
 
 
-Progress = Callable[[float, float], None]
-"""Is told the virtual seconds so far, and the bill at that moment."""
+Progress = Callable[[float], None]
+"""Is told the virtual seconds so far."""
 
 
 def settle(
@@ -100,7 +100,7 @@ async def _until_quiet(cluster: SimulatedCluster, ledger: "_Ledger", progress: P
     for _ in range(_MOST_PLAYED_SECONDS // _TICK_SECONDS):
         await cluster.advance(_TICK_SECONDS)
         cluster.server.compact()
-        progress(cluster.elapsed, ledger.bill[-1][1])
+        progress(cluster.elapsed)
         if cluster.elapsed < max(ledger.changed_at, woken_at) + QUIET_SECONDS:
             continue
         idle_waits = 0 if ledger.changed_at > woken_at else idle_waits + 1

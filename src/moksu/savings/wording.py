@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from moksu.api.duration import format_duration
 from moksu.api.text import count, listing
 from moksu.catalog.types import HOURS_A_MONTH
 from moksu.savings.report import ClusterSavings, Concentration
@@ -48,7 +47,11 @@ def monthly(hourly: float, cluster: ClusterSavings) -> str:
 
 
 def span(seconds: float) -> str:
-    return format_duration(round(seconds / 60) * 60 if seconds >= 60 else seconds)
+    """In words, since beside a monthly bill "3m" reads as months."""
+    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * length:
+            return count(round(seconds / length), unit)
+    return count(round(seconds), "second")
 
 
 def headline(cluster: ClusterSavings) -> str:
@@ -93,7 +96,7 @@ def summary(clusters: Sequence[ClusterSavings]) -> Figures:
 
 def tables(cluster: ClusterSavings) -> Iterator[Figures]:
     for figures in (_pools, _causes, _risk, _blockers, _options, _usage):
-        if (table := figures(cluster)).rows:
+        if (table := figures(cluster)).rows or table.notes:
             yield table
 
 
@@ -188,10 +191,13 @@ def _options(cluster: ClusterSavings) -> Figures:
     rows = [
         (option.change, monthly(option.hourly_saving, cluster), f"{option.pods_moved:,}", option.caveat)
         for option in cluster.options
+        if option.hourly_saving > 0
     ]
     notes = ["Each is tried by itself on the settled cluster, so the figures do not add up."] * (
         len(rows) > 1
     )
+    if idle := [option.change for option in cluster.options if option.hourly_saving <= 0]:
+        notes.append(f"Tried, and no cheaper: {'; '.join(idle)}.")
     return Figures(
         "What else would pay", ("Change", "Saves a month", "Pods moved", "But"), rows, (1, 2), notes
     )

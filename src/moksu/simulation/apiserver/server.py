@@ -23,7 +23,7 @@ from moksu.kube.clock import Clock
 from moksu.kube.errors import Conflict, Forbidden
 from moksu.simulation.apiserver import admission
 from moksu.simulation.apiserver.refusals import bad_request, conflict, not_found
-from moksu.simulation.apiserver.storage import Change, Record, Table, key_of, merge
+from moksu.simulation.apiserver.storage import Change, Groups, Record, Table, key_of, merge
 
 T = TypeVar("T", bound=Object)
 
@@ -64,6 +64,8 @@ class ApiServer:
             (resource.api_version, resource.plural): Table(resource)
             for resource in (*resources.ALL, *_UNTYPED)
         }
+        self.pods_by_node = Groups(self.table(PODS), lambda pod: pod.spec.get("nodeName", ""))
+        """As the watch cache's index, so that listing one node's pods does not read them all."""
         self._rng = rng
         self._events_kept = events_kept
         for name in _SYSTEM_NAMESPACES:

@@ -26,6 +26,7 @@ _OPEN_LISTS = 32
 _PATH = re.compile(
     r"/(?:api/(v1)|apis/([^/]+/[^/]+))(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+)(?:/([^/]+))?)?"
 )
+_OF_ONE_NODE = re.compile(r"spec\.nodeName=([^=,]*)")
 _SUCCESS = b'{"kind":"Status","apiVersion":"v1","metadata":{},"status":"Success"}'
 _VERSION = b'{"major":"1","minor":"34","gitVersion":"v1.34.0"}'
 
@@ -139,7 +140,9 @@ class MemoryTransport:
                 raise Expired(410, "Expired", "the continue token is too old")
         else:
             revision = self._api.revision
-            records = sorted(filter(target.selector(query), target.table), key=lambda record: record.key)
+            of_node = _OF_ONE_NODE.fullmatch(query.get("fieldSelector", ""))
+            candidates = self._api.pods_by_node[of_node[1]] if of_node else target.table
+            records = sorted(filter(target.selector(query), candidates), key=lambda record: record.key)
         metadata = {"resourceVersion": str(revision)}
         limit = int(query.get("limit", 0)) or len(records)
         if len(records) > limit:

@@ -10,6 +10,7 @@ from moksu.simulation.apiserver.server import ApiServer
 from moksu.simulation.apiserver.storage import Record
 from moksu.simulation.kubernetes.controller import Controller, scaled
 
+_MOST_LABEL_SETS = 20_000
 _SCALABLE: dict[str, Resource[Any]] = {
     resource.kind: resource for resource in (DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS)
 }
@@ -21,6 +22,8 @@ class DisruptionBudgets(Controller):
         self._budgets = server.table(PDBS)
         self._pods = server.table(PODS)
         self._covered: dict[str, dict[str, Pod]] = {}
+        self._by_labels: dict[tuple[object, ...], list[str]] = {}
+        """By a namespace and labels, the budgets that cover such a pod."""
         self._budgets.listen(self._budget_changed)
         self._pods.listen(self._pod_changed)
 
@@ -73,19 +76,31 @@ class DisruptionBudgets(Controller):
     ) -> None:
         if new is not None:
             if old is None or old.spec != new.spec:
+                self._by_labels.clear()
                 self._covered[new.key] = {
                     pod.key: pod.view for pod in self._pods if new.view.covers(pod.view)
                 }
                 self.add(new.key)
         elif old is not None:
+            self._by_labels.clear()
             del self._covered[old.key]
 
     def _pod_changed(self, old: Record[Pod] | None, new: Record[Pod] | None) -> None:
-        for budget in self._budgets:
-            covered = self._covered[budget.key]
-            if new is not None and budget.view.covers(new.view):
-                covered[new.key] = new.view
-                self.add(budget.key)
-            elif old is not None and old.key in covered:
-                del covered[old.key]
-                self.add(budget.key)
+        for key in self._covering(old):
+            if old is not None and self._covered[key].pop(old.key, None) is not None:
+                self.add(key)
+        for key in self._covering(new):
+            if new is not None:
+                self._covered[key][new.key] = new.view
+                self.add(key)
+
+    def _covering(self, record: Record[Pod] | None) -> list[str]:
+        if record is None:
+            return []
+        pod = record.view
+        identity = (pod.namespace, *pod.labels.items())
+        if identity not in self._by_labels:
+            if len(self._by_labels) >= _MOST_LABEL_SETS:
+                self._by_labels.clear()
+            self._by_labels[identity] = [budget.key for budget in self._budgets if budget.view.covers(pod)]
+        return self._by_labels[identity]
