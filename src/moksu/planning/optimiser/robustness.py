@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -37,28 +38,35 @@ def survivable(problem: BinProblem, tight: Sequence[Bin], effort: float) -> Sequ
         bins = _with_room_to_spare(problem, spare, effort / 2) if spare else tight
         if bins is None:
             break
-        stranded = stranded_share(problem, bins)
+        cost = cost_of(problem, bins)
+        # Past this share the packing has lost to the best so far, whatever other orders would strand.
+        losing = max((best_bill / cost - 1) / _STRANDING_FACTOR, 0.0) if cost else np.inf
+        stranded = stranded_share(problem, bins, enough=losing)
         if stranded == 0:
             return bins
-        bill = cost_of(problem, bins) * (1 + _STRANDING_FACTOR * stranded)
+        bill = cost * (1 + _STRANDING_FACTOR * stranded)
         if bill < best_bill:
             best, best_bill = bins, bill
     return best
 
 
-def stranded_share(problem: BinProblem, bins: Sequence[Bin]) -> float:
-    """The worst share of the demand that finds no place, over orders of items and ways to choose a bin."""
+def stranded_share(problem: BinProblem, bins: Sequence[Bin], enough: float = np.inf) -> float:
+    """The worst share of the demand that finds no place, over orders of items and ways to choose a bin.
+
+    The rehearsals end at the first share above `enough`.
+    """
     random = np.random.default_rng(0)
     demands = demands_of(problem)
     counts = counts_of(problem)
     shares = (demands / np.maximum(counts @ demands, 1)).max(axis=1) + 1e-9
     orders = [np.argsort(shares, kind="stable"), *(random.permutation(len(shares)) for _ in range(_SHUFFLES))]
     kinds = [bins[index].kind for index in random.permutation(len(bins))]
-    return max(
-        float(_rehearse(problem, kinds, order, together=together) @ shares)
-        for order in orders
-        for together in (True, False)
-    )
+    worst = 0.0
+    for order, together in product(orders, (True, False)):
+        worst = max(worst, float(_rehearse(problem, kinds, order, together=together) @ shares))
+        if worst > enough:
+            break
+    return worst
 
 
 def _rehearse(problem: BinProblem, kinds: Sequence[int], order: Indexes, *, together: bool) -> Floats:
