@@ -22,6 +22,7 @@ from moksu.catalog.scores import generation_of
 from moksu.planning.planner import plan_provisioning
 from moksu.providers.aws.launch.order import shortlist
 from moksu.providers.base import launch_choices
+from moksu.providers.ranking import Ranking
 from moksu.providers.simulated.spot import by_capacity, with_uneven_spot
 
 _MAX_LAUNCHED_OVER_PLANNED = 1.10
@@ -57,15 +58,22 @@ def on_spot(manifests, catalog):
     return manifests, replace(catalog, instance_types=tuple(map(sold_as_spot, catalog.instance_types)))
 
 
-def launched_price(node, snapshot, shortages):
+def launched_price(node, snapshot, ranking):
     spec = NodeClaimSpec(
         node_class_ref=snapshot.pools[node.pool].spec.template.spec.node_class_ref,
         requirements=node.requirements,
         resources=ClaimResources(requests=dict(format_resources(node.requests))),
     )
     claim = NodeClaim(metadata=ObjectMeta(), spec=spec)
-    offered = shortlist(claim, launch_choices(claim, snapshot.instance_types[node.pool]), shortages=shortages)
+    offered = shortlist(claim, launch_choices(claim, snapshot.instance_types[node.pool]), ranking)
     return by_capacity(offered)[0].price
+
+
+def spot_costs(manifests, catalog, *, guarded):
+    """Dollars an hour, as planned and as launched."""
+    snapshot, plan = planned(*on_spot(manifests, catalog), guard_launch_price=str(guarded))
+    ranking = Ranking(guard_price=guarded)
+    return plan.hourly_cost, sum(launched_price(node, snapshot, ranking) for node in plan.new_nodes)
 
 
 def main():
@@ -80,18 +88,14 @@ def main():
             planned(manifests, catalog, prefer_newer_within="0%")[1],
             planned(manifests, catalog)[1],
         )
-        snapshot, spot = planned(*on_spot(manifests, catalog))
-        first, widest = (
-            sum(launched_price(node, snapshot, shortages) for node in spot.new_nodes) / spot.hourly_cost
-            for shortages in (0, 2)
-        )
         print(
             f"{path.stem}: generation 5 or older is {old_share(newer):.1%} of ${newer.hourly_cost:.3f} an hour "
-            f"({old_share(by_price):.1%} of ${by_price.hourly_cost:.3f} by price alone); "
-            f"spot launches at {first:.3f} times its plan of ${spot.hourly_cost:.3f} "
-            f"({widest:.3f} from the widest list)"
+            f"({old_share(by_price):.1%} of ${by_price.hourly_cost:.3f} by price alone)"
         )
-        missed |= first > _MAX_LAUNCHED_OVER_PLANNED
+        for guarded in (True, False):
+            plan, launched = spot_costs(manifests, catalog, guarded=guarded)
+            print(f"  spot, guard {guarded}: ${launched:.3f} launched, {launched / plan:.3f} times its plan")
+            missed |= guarded and launched / plan > _MAX_LAUNCHED_OVER_PLANNED
     return int(missed)
 
 

@@ -106,6 +106,14 @@ groups:
           summary: moksu threw away a plan that broke a scheduling rule.
           description: It used a simpler plan, which may cost more. This is a bug; please report it with the log.
 
+      - alert: MoksuIdleBesideAnotherAutoscaler
+        expr: max by (cluster) (moksu_rival_leader) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: moksu does nothing, since another autoscaler leads through a Lease in another namespace.
+          description: Stop that one, or share its Lease with `settings.leaderElectionNamespace`. The log names it.
+
       - alert: MoksuSavingsBlocked
         expr: >-
           sum by (cluster, reason) (moksu_blocked_savings_hourly_dollars)

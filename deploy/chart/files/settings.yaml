@@ -47,6 +47,9 @@ spreadMaxCost:
 preferNewerWithin:
   variable: MOKSU_PREFER_NEWER_WITHIN
   default: 2%
+guardLaunchPrice:
+  variable: MOKSU_GUARD_LAUNCH_PRICE
+  default: "true"
 preferencePolicy:
   variable: PREFERENCE_POLICY
   default: Respect
@@ -137,6 +140,9 @@ reservedENIs:
 vmMemoryOverheadPercent:
   variable: VM_MEMORY_OVERHEAD_PERCENT
   default: "0.075"
+countDisks:
+  variable: MOKSU_COUNT_DISKS
+  default: "true"
 disableDryRun:
   variable: DISABLE_DRY_RUN
   default: "false"

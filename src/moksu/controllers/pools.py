@@ -16,6 +16,7 @@ from moksu.api.nodepool import (
     NodePool,
 )
 from moksu.api.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, NODES, PODS, Resources, format_resources, total
+from moksu.catalog.scores import scoring_problem
 from moksu.controllers.context import Context
 from moksu.kube.conditions import false, set_status, true, unknown
 from moksu.kube.patches import set_annotations
@@ -61,6 +62,8 @@ async def _reconcile(context: Context, name: str) -> float | None:
     if unready:
         conditions[1] = false(NODE_CLASS_READY, unready.reason, unready.message)
     conditions.append(_capacity_settings(context, pool))
+    if problem := scoring_problem(pool):
+        context.events.warning(pool, "InvalidScoringSettings", problem)
     node_class = context.cache.node_classes.get(pool.node_class_name)
     class_generation = node_class.metadata.generation if node_class else 0
     conditions += _registration_reset(pool, class_generation)

@@ -27,11 +27,13 @@ _PRICE_RATIO = Histogram(
 class Ranking:
     scoring: Scoring = field(default_factory=Scoring)
     newer_within: float = 0.0
+    guard_price: bool = True
 
     @classmethod
     def of(cls, claim: NodeClaim, context: ProviderContext) -> "Ranking":
         pool = context.cache.pools.get(claim.pool_name)
-        return cls(scoring_of(pool), context.settings.planning.prefer_newer_within)
+        planning = context.settings.planning
+        return cls(scoring_of(pool), planning.prefer_newer_within, planning.guard_launch_price)
 
     def score(self, choice: Choice) -> float:
         return self.scoring.score(choice.instance_type, choice.offering)
@@ -47,7 +49,8 @@ class Ranking:
 
     def near_best(self, ordered: Sequence[Choice], shortages: int) -> list[Choice]:
         """The spot offerings to leave to a cloud that picks by capacity before price."""
-        factor, fewest_types = _SPOT_BREADTHS[min(shortages, len(_SPOT_BREADTHS) - 1)]
+        widest = len(_SPOT_BREADTHS) - 1
+        factor, fewest_types = _SPOT_BREADTHS[min(shortages, widest) if self.guard_price else widest]
         scores = [self.score(choice) for choice in ordered]
         best_by_type: dict[InstanceType, float] = {}
         for choice, score in zip(ordered, scores, strict=True):

@@ -2,10 +2,12 @@ import asyncio
 from pathlib import Path
 
 import pytest
+from prometheus_client import REGISTRY
 
 from moksu.api import labels as keys
 from moksu.api.errors import InputError
 from moksu.api.resources import CONFIG_MAPS, EVENTS, NODE_CLASSES, NODES
+from moksu.providers.aws.catalog.tenancy import TENANCY
 from moksu.providers.base import CloudError, InsufficientCapacity
 from moksu.providers.simulated.cloud import INTERRUPTION
 from moksu.providers.simulated.faults import (
@@ -16,6 +18,7 @@ from moksu.providers.simulated.faults import (
     faults_manifest,
     parse_faults,
 )
+from moksu.providers.simulated.spot import pool_depth
 from tests.builders import ZONES, pool, requirement
 from tests.providers.contract import ProviderContract, claim_manifest, launched
 from tests.providers.simulated.rig import on_virtual_time, running_rig
@@ -126,6 +129,42 @@ async def test_the_cloud_can_choose_the_dearest_listed_type(rig):
     instance = await rig.launch("a", requirement(keys.INSTANCE_TYPE, "In", "s", "m"))
 
     assert instance.labels[keys.INSTANCE_TYPE] == "m"
+
+
+@on_virtual_time()
+async def test_uneven_spot_goes_by_capacity_and_the_price_over_plan_is_exported(rig):
+    def exported(name):
+        return (
+            REGISTRY.get_sample_value(
+                f"moksu_launched_over_planned_price_ratio_{name}", {"capacity_type": "spot"}
+            )
+            or 0
+        )
+
+    rig.cloud.faults = Faults(uneven_spot=True)
+    before = exported("sum"), exported("count")
+
+    instance = await rig.launch("a", requirement(keys.CAPACITY_TYPE, "In", keys.SPOT))
+
+    types = rig.provider.instance_types(rig.node_class)
+    spot = {
+        (listed.name, offering.zone): offering.price
+        for listed in types
+        for offering in listed.offerings
+        if offering.capacity_type == keys.SPOT
+    }
+    launched = (instance.labels[keys.INSTANCE_TYPE], instance.labels[keys.ZONE])
+    assert len(set(spot.values())) == len(spot)
+    assert pool_depth(*launched) == max(pool_depth(*offered) for offered in spot)
+    assert exported("count") == before[1] + 1
+    assert exported("sum") - before[0] == pytest.approx(spot[launched] / min(spot.values()))
+
+
+@on_virtual_time()
+async def test_a_claim_that_asks_for_dedicated_tenancy_gets_it(rig):
+    instance = await rig.launch("a", requirement(TENANCY, "In", "dedicated"))
+
+    assert instance.labels[TENANCY] == "dedicated"
 
 
 @on_virtual_time()

@@ -74,6 +74,9 @@ class AwsSettings:
         "The fraction of memory taken as lost to the VM, until a node of the type has been seen.",
         karpenter=True,
     )
+    count_disks: bool = setting(
+        "true", boolean, "Count what each node's disks cost when choosing between nodes."
+    )
     disable_dry_run: bool = setting(
         "false", boolean, "Do not try each node class's permissions with EC2 dry runs.", karpenter=True
     )

@@ -90,6 +90,11 @@ class PlanningSettings:
         percentage,
         "A newer generation of instance wins when it costs at most this much more. `0%` buys by price.",
     )
+    guard_launch_price: bool = setting(
+        "true",
+        boolean,
+        "Plan nodes that keep cheap fallbacks, and ask for spot near the planned price first.",
+    )
     preference_policy: str = setting(
         "Respect",
         one_of("Respect", "Ignore"),

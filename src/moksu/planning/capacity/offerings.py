@@ -46,6 +46,8 @@ class PoolOffering:
     cost: float
     """What choosing the offering adds to the plan: its score, unless it is already paid for."""
     commitment: Commitment | None = None
+    fallback_cost: float = 0.0
+    """The part of `cost` that stands for a spot launch landing on a dearer type."""
 
     @property
     def choice(self) -> Choice:
@@ -59,13 +61,16 @@ class OfferingTable(LabelIndex):
         scorings: Sequence[Scoring],
         asked: Mapping[str, Sequence[Combination]],
         commitments: Sequence[Commitment],
+        *,
+        count_fallbacks: bool,
     ) -> None:
         offerings = [
             offering
             for pool, scoring in zip(pools, scorings, strict=True)
             for offering in _offerings_of(pool, scoring, asked[pool.name])
         ]
-        _count_spot_fallbacks(offerings)
+        if count_fallbacks:
+            _count_spot_fallbacks(offerings)
         offerings += [
             _committed(offering, commitment)
             for commitment in commitments
@@ -163,6 +168,11 @@ class OfferingTable(LabelIndex):
         return self._choices[offering]
 
     @cached_property
+    def own_scores(self) -> NDArray[np.float64]:
+        """The costs without fallbacks, by which a claim's own choices are ranked."""
+        return self.cost - np.array([offering.fallback_cost for offering in self.offerings], dtype=np.float64)
+
+    @cached_property
     def prices(self) -> NDArray[np.float64]:
         return np.array([offering.offering.price for offering in self.offerings], dtype=np.float64)
 
@@ -202,9 +212,12 @@ def offering_table(snapshot: Snapshot, settings: Settings, demands: LabelDemands
     relevant = {pool.name: demands.combinations(pool) for pool in pools}
     commitments = commitments_of(settings.planning)
     scorings = tuple(scoring_of(snapshot.pools[pool.name]) for pool in pools)
-    key = (tuple(map(id, pools)), scorings, tuple(relevant.items()), commitments)
+    guarded = settings.planning.guard_launch_price
+    key = (tuple(map(id, pools)), scorings, guarded, tuple(relevant.items()), commitments)
     return snapshot.caches[_TABLES].get(
-        key, lambda: OfferingTable(pools, scorings, relevant, commitments), keep_alive=pools
+        key,
+        lambda: OfferingTable(pools, scorings, relevant, commitments, count_fallbacks=guarded),
+        keep_alive=pools,
     )
 
 
@@ -256,7 +269,7 @@ def _count_spot_fallbacks(offerings: Iterable[PoolOffering]) -> None:
             scores = np.array([offering.cost for offering in alike])
             likely = likely_scores([offering.instance_type for offering in alike], scores)
             for offering, score in zip(alike, likely.tolist(), strict=True):
-                offering.cost = score
+                offering.cost, offering.fallback_cost = score, score - offering.cost
 
 
 def _committed(offering: PoolOffering, commitment: Commitment) -> PoolOffering:

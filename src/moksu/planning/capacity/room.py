@@ -99,14 +99,19 @@ class Room:
 _ROOMS = CacheKey(lambda: Memo[Room](8))
 
 
-def room_of(table: OfferingTable, cluster: ClusterNodes, memory_requests: Collection[int] = ()) -> Room:
-    """Memory that a type's twins may lack goes unused, so that they stay fallbacks, unless a pod fits only with it."""
+def room_of(
+    table: OfferingTable, cluster: ClusterNodes, memory_requests: Collection[int] | None = None
+) -> Room:
+    """Memory that a type's twins may lack goes unused, so that they stay fallbacks, unless a pod fits only with it.
+
+    Without `memory_requests`, all of it is used.
+    """
     daemons, limits = cluster.daemons, cluster.seen_attach_limits
     described = [(daemon.key, daemon.labels, daemon.spec, daemon.requests) for daemon in daemons]
     key = (id(table), msgspec.json.encode((described, limits)))
     rooms = cluster.snapshot.caches[_ROOMS]
     whole = rooms.get(key, lambda: Room(table, daemons, limits))
-    if not (beyond := table.memory_beyond_twins).any():
+    if memory_requests is None or not (beyond := table.memory_beyond_twins).any():
         return whole
     requests, most = (
         np.sort(np.minimum(np.fromiter(memory_requests, float), MAX_AMOUNT)),

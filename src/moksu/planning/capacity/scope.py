@@ -54,7 +54,8 @@ class Scope:
         """The nodes that take only the pods that they were bought for."""
         specs = list(specs)
         self.table = table = offering_table(snapshot, settings, _label_demands(specs, cluster))
-        self.room = room_of(table, cluster, {spec.requests.get(MEMORY, 0) for spec in specs})
+        requests = {spec.requests.get(MEMORY, 0) for spec in specs}
+        self.room = room_of(table, cluster, requests if settings.planning.guard_launch_price else None)
         self.tiers = self._tiers()
         """The offerings of the pools that launch for pods, by descending weight."""
         self.obtainable = table.available & self.room.for_daemons

@@ -146,7 +146,11 @@ class ClaimBuilder:
         product, values = self._product(good, offering, pinned)
         unfit = product & ~good & ~self._harmless(good)
         offerings = product & good & ~self._whole_types(unfit)
-        listed = indexes(offerings)
+        listed, planned = indexes(offerings), table.offerings[offering]
+        if planned.fallback_cost:
+            listed = listed[np.argsort(table.own_scores[listed], kind="stable")]
+            spot = table.having(keys.CAPACITY_TYPE, keys.SPOT)
+            offering = next(index for index in listed.tolist() if spot >> index & 1)
         _, firsts = np.unique(self._type_of_offering[listed], return_index=True)
         cheapest = listed[np.sort(firsts)]
         offering = self._newest_near(offering, cheapest)
@@ -167,7 +171,7 @@ class ClaimBuilder:
             relaxed,
             daemons(offerings),
             daemons(1 << offering),
-            table.offerings[offering].cost,
+            max(planned.cost, float(table.own_scores[offering])),
         )
 
     def _newest_near(self, offering: int, listed: NDArray[np.intp]) -> int:
@@ -177,7 +181,7 @@ class ClaimBuilder:
         if not within or chosen.offering.remaining is not None:
             return offering
         most = 1 + within
-        is_near = (table.cost[listed] <= chosen.cost * most) & (
+        is_near = (table.own_scores[listed] <= table.own_scores[offering] * most) & (
             table.prices[listed] <= chosen.offering.price * most
         )
         near = listed[is_near].tolist()

@@ -28,7 +28,12 @@ class _ClassTypes:
 
 class Market:
     def __init__(
-        self, catalog: Catalog, reserved_in: Callable[[str], int], *, use_reservations: bool
+        self,
+        catalog: Catalog,
+        reserved_in: Callable[[str], int],
+        *,
+        use_reservations: bool,
+        count_disks: bool = True,
     ) -> None:
         self.catalog = catalog
         self.shortages: dict[Offerings, float] = {}
@@ -37,6 +42,7 @@ class Market:
         self.fixed_types: Mapping[str, tuple[InstanceType, ...]] = {}
         """By class name, types that stand in for those which its spec would give."""
         self._reserved_in = reserved_in
+        self._count_disks = count_disks
         self._tenancies = False
         self._uneven_spot = False
         self._use_reservations = use_reservations
@@ -69,7 +75,9 @@ class Market:
         if types is None or (types.spec is not node_class.spec and types.spec != node_class.spec):
             configured = self.fixed_types.get(node_class.name)
             if configured is None:
-                configured = types_under(self.catalog.instance_types, node_class.spec)
+                configured = types_under(
+                    self.catalog.instance_types, node_class.spec, count_disks=self._count_disks
+                )
                 if self._tenancies:
                     configured = with_tenancies(configured)
             if self._uneven_spot:

@@ -66,6 +66,7 @@ class SimulatedProvider:
             catalog_for(context, cloud),
             cloud.reserved_in,
             use_reservations=context.settings.gates.reserved_capacity,
+            count_disks=context.settings.aws.count_disks,
         )
         self._claim_types = ClaimTypes(context.cache, self.instance_types)
         self._wants_tenancy = TenancyDemand(context.cache, self._tenancy_changed)

@@ -29,11 +29,13 @@ def types_under(
     spec: EC2NodeClassSpec,
     *,
     reserved_enis: int = 0,
+    count_disks: bool = True,
     observed_memory: Mapping[str, int] | None = None,
     observed_pod_enis: Mapping[str, int] | None = None,
 ) -> tuple[InstanceType, ...]:
     """The types that the class can boot. What is observed is real nodes' capacity, by type name."""
-    memory, pod_enis, disk_price = observed_memory or {}, observed_pod_enis or {}, hourly_disk_price(spec)
+    memory, pod_enis = observed_memory or {}, observed_pod_enis or {}
+    disk_price = hourly_disk_price(spec) if count_disks else 0.0
     return tuple(
         _adjusted(each, spec, reserved_enis, memory.get(each.name), pod_enis.get(each.name), disk_price)
         for each in types

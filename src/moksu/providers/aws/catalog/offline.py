@@ -29,8 +29,12 @@ def default_catalog(sources: Sources) -> Catalog:
 
 
 def class_types(node_class: EC2NodeClass, offline: Offline) -> Types:
+    aws = offline.settings.aws
     types = types_under(
-        offline.catalog.instance_types, node_class.spec, reserved_enis=offline.settings.aws.reserved_enis
+        offline.catalog.instance_types,
+        node_class.spec,
+        reserved_enis=aws.reserved_enis,
+        count_disks=aws.count_disks,
     )
     if images := node_class.status.amis:
         # A type whose catalog names no architecture is taken to suit an amd64 image.
@@ -96,7 +100,9 @@ def types_without_class(pool: NodePool, offline: Offline) -> Types:
         kubelet = Kubelet()
     spec = EC2NodeClassSpec(kubelet=kubelet, ami_selector_terms=_windows_images(pool))
     types = offline.catalog.instance_types
-    return _with_wanted_tenancies(types if spec == EC2NodeClassSpec() else types_under(types, spec), offline)
+    return _with_wanted_tenancies(
+        types if spec == EC2NodeClassSpec() else types_under(types, spec, count_disks=False), offline
+    )
 
 
 def _windows_images(pool: NodePool) -> tuple[AMISelectorTerm, ...]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from moksu.api import labels
 from moksu.api.nodeclass import CapacityReservation
+from moksu.api.settings.aws import AwsSettings
 from moksu.catalog.types import InstanceType, Offering
 from moksu.providers.aws.catalog.class_capacity import (
     placements,
@@ -24,7 +25,7 @@ def class_types(
     records: Mapping[str, Record],
     *,
     observed: ObservedCapacity,
-    reserved_enis: int,
+    settings: AwsSettings,
     dedicated: bool,
 ) -> tuple[InstanceType, ...]:
     """Every offering is shown as available. With `dedicated`, they come in both tenancies."""
@@ -38,7 +39,8 @@ def class_types(
     fitted = types_under(
         suitable,
         resolved.spec,
-        reserved_enis=reserved_enis,
+        reserved_enis=settings.reserved_enis,
+        count_disks=settings.count_disks,
         observed_memory=memory,
         observed_pod_enis=observed.pod_enis,
     )

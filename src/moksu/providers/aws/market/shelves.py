@@ -85,7 +85,7 @@ class Shelves:
                 self._feed.instance_types,
                 self._feed.inventory.records,
                 observed=self.observed,
-                reserved_enis=self._context.settings.aws.reserved_enis,
+                settings=self._context.settings.aws,
                 dedicated=dedicated,
             )
             self._shelves[name] = _Shelf(key, fitted)
