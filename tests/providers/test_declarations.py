@@ -1,10 +1,15 @@
 """The core knows no cloud, and finds what it needs in a provider's declaration."""
 
+import json
+import os
 import re
+import subprocess
+import sys
 from importlib.metadata import EntryPoint, EntryPoints
 from pathlib import Path
 
 import pytest
+import yaml
 
 import moksu
 from moksu.api.class_kinds import DEFAULT_KIND
@@ -12,6 +17,7 @@ from moksu.api.errors import InputError
 from moksu.api.settings import declare_group
 from moksu.api.settings.aws import AwsSettings
 from moksu.providers import registry, simulated
+from tests import builders
 
 CLOUD_NAMES = re.compile(
     r"(?<![a-z])(aws|amazon|ec2|eks|ebs|amis?|azure|aks|cluster.?api|machinedeployment)(?![a-z])"
@@ -65,3 +71,34 @@ def test_a_provider_cannot_take_the_name_of_another_setting():
 
     with pytest.raises(InputError, match="rival reuse a name"):
         declare_group("rival", Rival)
+
+
+def test_the_provider_in_the_docs_is_planned_for_once_it_is_installed(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "providers.md").read_text("utf-8")
+    (tmp_path / "moksu_metal.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    distribution = tmp_path / "moksu_metal-1.dist-info"
+    distribution.mkdir()
+    (distribution / "METADATA").write_text("Name: moksu-metal\nVersion: 1\n")
+    (distribution / "entry_points.txt").write_text("[moksu.providers]\nmetal = moksu_metal:PROVIDER\n")
+    reference = {"group": "metal.example.com", "kind": "MetalNodeClass", "name": "default"}
+    node_class = {
+        "apiVersion": "metal.example.com/v1",
+        "kind": "MetalNodeClass",
+        "metadata": {"name": "default"},
+    }
+    manifests = [
+        node_class | {"spec": {"image": "talos"}},
+        builders.pool(template={"nodeClassRef": reference}),
+        builders.deployment("web", 1),
+    ]
+
+    done = subprocess.run(
+        [sys.executable, "-m", "moksu", "plan", "-f", "-", "-o", "json"],
+        input=yaml.safe_dump_all(manifests),
+        env={**os.environ, "PYTHONPATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+
+    assert done.stderr == ""
+    assert [node["instanceType"] for node in json.loads(done.stdout)["nodes"]] == ["server"]
