@@ -133,7 +133,7 @@ def test_an_old_manifest_and_its_conversion_give_the_same_plan(command):
 
 
 def test_kubectl_takes_the_printed_crds(command, control_plane):
-    printed = command("crds").out
+    printed = command("crds", "--provider=aws").out
     assert (
         control_plane.kubectl("apply", "--dry-run=server", "-f", "-", stdin=printed).count("(server dry run)")
         == 5

@@ -59,6 +59,8 @@ async def test_machines_come_and_go_with_pods_across_a_crash(cluster, moksu, clu
         ]
         assert [check["status"] for check in checks if check["check"] in ("crds", "machines")] == ["ok", "ok"]
 
+        assert "_dollars" not in controller.metrics_text()
+
         cluster.scale("web", 1)
         cluster.wait_for_count("NodeClaim", 1)
         [pod] = cluster.ready_pods()

@@ -4,7 +4,7 @@ They compare by identity: whoever supplies them returns the same objects until s
 changes, so that the planner can keep what it has worked out about them.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from moksu.api import labels as keys
@@ -126,6 +126,15 @@ class Catalog:
     """Why, by that controller, some of those pools can launch nothing."""
 
     @property
+    def relative(self) -> bool:
+        return any(instance_type.relative_prices for instance_type in self.instance_types)
+
+    @property
     def estimated(self) -> bool:
         """Every output that shows estimated prices says so."""
         return any(instance_type.estimated_prices for instance_type in self.instance_types)
+
+
+def are_relative(lists: Iterable[Sequence[InstanceType]]) -> bool:
+    """A provider's prices are all relative or none are, so the first type of each list tells."""
+    return any(types[0].relative_prices for types in lists if types)

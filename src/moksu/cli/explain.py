@@ -16,7 +16,16 @@ from moksu.api.capacity import NodeOverlay
 from moksu.api.settings import Settings
 from moksu.api.text import printable
 from moksu.cli.inputs import read_inputs
-from moksu.cli.options import ESTIMATE_NOTE, CatalogFile, Context, Files, Kubeconfig, Region, plain_console
+from moksu.cli.options import (
+    ESTIMATE_NOTE,
+    CatalogFile,
+    Context,
+    Files,
+    Kubeconfig,
+    Region,
+    plain_console,
+    showing_prices,
+)
 from moksu.cli.settings import PLANNING_GROUPS, with_settings
 
 _STYLES = {"ok": "green", "info": "cyan", "warning": "yellow", "error": "red"}
@@ -70,10 +79,12 @@ def command(
         inputs.snapshot, inputs.now, inputs.settings, catalog=inputs.catalog, overlays=overlays
     )
     explanation = explainer.explain(text, namespace)
-    if output == "json":
-        print(json.dumps(explanation.to_json() | {"pricesEstimated": inputs.catalog.estimated}, indent=2))
-    else:
-        _print(plain_console(), explanation, estimated=inputs.catalog.estimated)
+    prices = {"pricesEstimated": inputs.catalog.estimated, "pricesRelative": inputs.snapshot.relative_prices}
+    with showing_prices(inputs.snapshot.relative_prices, output):
+        if output == "json":
+            print(json.dumps(explanation.to_json() | prices, indent=2))
+        else:
+            _print(plain_console(), explanation, estimated=inputs.catalog.estimated)
     return 1 if explanation.verdict.state == UNSCHEDULABLE else 0
 
 

@@ -1,12 +1,16 @@
 """Flags and output habits that commands share."""
 
+import io
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 from rich.console import Console
 
+from moksu.api import relative_prices
 from moksu.api.errors import InputError
 
 Files = Annotated[
@@ -52,6 +56,28 @@ def write_page(path: Path, text: str, mode: str = "w") -> None:
             file.write(text)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextmanager
+def showing_prices(relative: bool, output: str) -> Iterator[None]:
+    """Around all that a command prints of its result."""
+    if not relative:
+        yield
+        return
+    with redirect_stdout(_LikeStdout()) as printed:
+        yield
+    text = relative_prices.without_dollars(printed.getvalue())
+    noted = output != "json" and relative_prices.SIGN in text
+    print(text, end=f"\n{relative_prices.NOTE}\n" if noted else "")
+
+
+class _LikeStdout(io.StringIO):
+    def __init__(self) -> None:
+        super().__init__()
+        self._is_terminal = sys.stdout.isatty()
+
+    def isatty(self) -> bool:
+        return self._is_terminal
 
 
 def plain_console() -> Console:

@@ -7,7 +7,17 @@ import time
 from moksu.advice.workloads import left_out
 from moksu.api.settings import Settings
 from moksu.cli.inputs import read_inputs
-from moksu.cli.options import CatalogFile, Context, Files, Kubeconfig, Output, Region, plain_console, warn
+from moksu.cli.options import (
+    CatalogFile,
+    Context,
+    Files,
+    Kubeconfig,
+    Output,
+    Region,
+    plain_console,
+    showing_prices,
+    warn,
+)
 from moksu.cli.plan_disruption import disruption_json, print_disruption
 from moksu.cli.plan_exposure import exposure_json, planned_exposure, print_exposure
 from moksu.cli.plan_report import plan_json, print_plan, print_price_note
@@ -50,13 +60,14 @@ def command(
         warn(f"a cheaper plan was dropped because it broke a rule, which is a bug in moksu: {failure}")
     for pod, problem in plan.warnings:
         warn(f"{pod.workload}: {problem}")
-    if output == "json":
-        print(json.dumps(report, indent=2))
-    else:
-        console = plain_console()
-        print_plan(console, report)
-        print_exposure(console, report["exposure"], "With these nodes" if plan.new_nodes else "Now")
-        if "disruption" in report:
-            print_disruption(console, report["disruption"])
-        print_price_note(console, report)
+    with showing_prices(inputs.snapshot.relative_prices, output):
+        if output == "json":
+            print(json.dumps(report, indent=2))
+        else:
+            console = plain_console()
+            print_plan(console, report)
+            print_exposure(console, report["exposure"], "With these nodes" if plan.new_nodes else "Now")
+            if "disruption" in report:
+                print_disruption(console, report["disruption"])
+            print_price_note(console, report)
     return 1 if plan.unschedulable else 0

@@ -45,6 +45,7 @@ def plan_json(plan: Plan, snapshot: Snapshot, catalog: Catalog, solve_seconds: f
         "region": catalog.region,
         "pricesAsOf": catalog.as_of,
         "pricesEstimated": catalog.estimated,
+        "pricesRelative": snapshot.relative_prices,
         "solveSeconds": round(solve_seconds, 6),
     }
 

@@ -76,6 +76,7 @@ def describe(node: NewNode) -> dict[str, object]:
         "capacityType": choice.offering.capacity_type,
         "hourlyPrice": choice.price,
         "priceIsEstimate": choice.instance_type.estimated_prices,
+        **({"priceIsRelative": True} if choice.instance_type.relative_prices else {}),
         "otherTypes": len(node.choices) - 1,
         "pods": len(node.pods),
     }

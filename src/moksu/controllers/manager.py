@@ -121,11 +121,13 @@ async def build_context(
             offerings_changed=replan.set,
         )
     )
+    offerings = Offerings(cache, provider)
+    events.prices_are_relative = offerings.prices_are_relative
     return Context(
         client=client,
         cache=cache,
         provider=provider,
-        offerings=Offerings(cache, provider),
+        offerings=offerings,
         clock=clock,
         events=events,
         settings=settings,

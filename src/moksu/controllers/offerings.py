@@ -7,7 +7,7 @@ from moksu.api.meta import Object
 from moksu.api.nodepool import NodePool
 from moksu.api.validation import pool_problems
 from moksu.catalog.overlays import Overlaid, OverlayCache
-from moksu.catalog.types import InstanceType
+from moksu.catalog.types import InstanceType, are_relative
 from moksu.kube.cache import Cache
 from moksu.kube.conditions import READY
 from moksu.providers.base import CloudProvider
@@ -40,6 +40,9 @@ class Offerings:
     def overlaid(self) -> Overlaid:
         overlays = self._cache.store(resources.NODE_OVERLAYS).values()
         return self._overlays.apply(overlays, self._cache.pools.frozen(), self.by_pool())
+
+    def prices_are_relative(self) -> bool:
+        return are_relative(self.by_pool().values())
 
     def by_pool(self) -> dict[str, tuple[InstanceType, ...]]:
         """A pool whose class is unready keeps its types, since its nodes still have prices."""

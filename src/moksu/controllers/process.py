@@ -107,6 +107,9 @@ class ControllerProcess:
         context, self._prepared = self._prepared or await self._build(), None
         self._leading = context
         self._health.more_metrics = StateGauges(context).lines
+        self._health.prices_are_relative = lambda: (
+            context.cache.synced and context.offerings.prices_are_relative()
+        )
         core = self._settings.core
         namespace = core.leader_election_namespace or own_namespace() or "kube-system"
         # These only inform people, so they run beside the controllers, and not in a simulation.

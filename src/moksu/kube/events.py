@@ -4,9 +4,11 @@ import asyncio
 import hashlib
 import logging
 from collections import OrderedDict
+from collections.abc import Callable
 
 from moksu.api.meta import Object
 from moksu.api.model import Json
+from moksu.api.relative_prices import without_dollars
 from moksu.api.resources import EVENTS, resource_of
 from moksu.api.timestamps import format_timestamp
 from moksu.kube.client import Client
@@ -30,6 +32,7 @@ class EventRecorder:
     def __init__(self, client: Client, clock: Clock) -> None:
         self._client = client
         self._clock = clock
+        self.prices_are_relative: Callable[[], bool] = lambda: False
         self._sent_at: OrderedDict[bytes, float] = OrderedDict()
         # Pods and routine events have lanes of their own, so that a burst cannot crowd out news of nodes.
         self._lanes: dict[str, asyncio.Queue[Json]] = {
@@ -73,6 +76,8 @@ class EventRecorder:
         self._sent_at.move_to_end(identity)
         if len(self._sent_at) > _REMEMBERED:
             self._sent_at.popitem(last=False)
+        if "$" in message and self.prices_are_relative():
+            message = without_dollars(message)
         involved = {
             "apiVersion": resource.api_version,
             "kind": resource.kind,

@@ -37,6 +37,7 @@ class Health:
         self._readiness: dict[str, Callable[[], bool]] = {}
         self.more_metrics: Callable[[], Iterable[str]] = tuple
         """Text that follows the registry's in each scrape. It is read a little at a time."""
+        self.prices_are_relative: Callable[[], bool] = lambda: False
 
     def ready_when(self, name: str, check: Callable[[], bool]) -> None:
         """Adds a readiness check, or replaces the one of that name. With none, the process is not ready."""
@@ -114,7 +115,10 @@ class _Collected:
 async def _metrics(health: Health, request: web.Request) -> web.StreamResponse:
     """Streamed, since a large cluster's text runs to a hundred megabytes."""
     # Collectors read state that belongs to the event loop. Formatting is the slow part, and needs none.
-    collected = _Collected(list(REGISTRY.collect()))
+    relative = health.prices_are_relative()
+    collected = _Collected(
+        [metric for metric in REGISTRY.collect() if not (relative and "_dollars" in metric.name)]
+    )
     body = await asyncio.to_thread(generate_latest, collected)
     response = web.StreamResponse(headers={"Content-Type": METRICS_CONTENT_TYPE})
     packer = None

@@ -30,7 +30,7 @@ from moksu.api.workloads import (
     StatefulSet,
     Workload,
 )
-from moksu.catalog.types import InstanceType
+from moksu.catalog.types import InstanceType, are_relative
 from moksu.planning.caches import Caches
 
 # The field that holds each kind, pods and node classes aside.
@@ -184,6 +184,10 @@ class Snapshot:
     def instance_type_of(self, node_or_claim: Object) -> InstanceType | None:
         pool_name = node_or_claim.labels.get(labels.NODE_POOL, "")
         return self._types_by_name.get(pool_name, {}).get(node_or_claim.labels.get(labels.INSTANCE_TYPE, ""))
+
+    @property
+    def relative_prices(self) -> bool:
+        return are_relative(self.instance_types.values())
 
     def price_of(self, node_or_claim: Object) -> float | None:
         """Returns dollars an hour, or None where the pool does not list that type, zone and capacity type."""

@@ -11,6 +11,7 @@ from moksu.api.duration import format_duration
 from moksu.api.errors import InputError
 from moksu.api.exposure import running_exposure
 from moksu.api.model import Json
+from moksu.api.relative_prices import without_dollars
 from moksu.api.text import count, listing
 from moksu.catalog.types import HOURS_A_MONTH, Catalog
 from moksu.manifests.document import Warn
@@ -89,7 +90,9 @@ def estimate(reading: Reading, warn: Warn, progress: Callable[[str], None]) -> C
             PricedBlocker(
                 cause=str(blocker.cause),
                 subject=blocker.subject,
-                message=blocker.stay.message,
+                message=without_dollars(blocker.stay.message)
+                if before.relative_prices
+                else blocker.stay.message,
                 nodes=len(blocker.claims),
                 hourly_cost=blocker.hourly,
             )
@@ -101,7 +104,7 @@ def estimate(reading: Reading, warn: Warn, progress: Callable[[str], None]) -> C
         assumptions=[*takeover.assumptions, *_caveats(before, settled, reading)],
         region=catalog.region,
         prices_estimated=catalog.estimated,
-        prices_relative=any(instance_type.relative_prices for instance_type in catalog.instance_types),
+        prices_relative=before.relative_prices or catalog.relative,
     )
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from moksu.advice.explain.explanation import Section
+from moksu.api import relative_prices
 from moksu.api.exposure import Exposure
 from moksu.api.model import Json, Model
 from moksu.api.settings import Settings
@@ -41,6 +42,7 @@ class Status(Model):
     estimated_prices: bool
     outage: str
     notices: tuple[str, ...]
+    relative_prices: bool = False
 
 
 @dataclass(frozen=True)
@@ -179,7 +181,10 @@ class Board:
             notices.append(
                 f"This account may not list and watch these kinds: {', '.join(forbidden)}.{effect}"
             )
+        if relative := cluster.prices.offer.relative_prices:
+            notices.append(relative_prices.NOTE)
         return Status(
+            relative_prices=relative,
             cluster=self._name,
             loaded=cluster.showable,
             advised=self.adviser.has_answered or (bool(set(forbidden) - {"Event"}) and not cluster.complete),

@@ -12,6 +12,7 @@ import msgspec
 from aiohttp import web
 
 from moksu.api.errors import MoksuError
+from moksu.api.relative_prices import without_dollars
 from moksu.ui.board import Board
 from moksu.ui.feed import Feed
 from moksu.ui.guard import add_headers, guard
@@ -47,7 +48,7 @@ class _Routes:
         with self._admitted():
             with self._board.audience.watching():
                 await self._feed.wait_for_news(cursor, _POLL_SECONDS)
-            return await _send(request, self._feed.since(cursor))
+            return await _send(request, self._in_price_unit(self._feed.since(cursor)))
 
     async def explanation(self, request: web.Request) -> web.StreamResponse:
         with self._admitted():
@@ -56,7 +57,12 @@ class _Routes:
             except MoksuError as error:
                 raise web.HTTPNotFound(text=str(error)) from None
             shown = {key: explained[key] for key in ("object", "tone", "headline", "sections")}
-            return await _send(request, [msgspec.json.encode(shown)])
+            return await _send(request, self._in_price_unit([msgspec.json.encode(shown)]))
+
+    def _in_price_unit(self, pieces: list[bytes]) -> list[bytes]:
+        if not self._board.picture.status.relative_prices:
+            return pieces
+        return [without_dollars(piece.decode()).encode() for piece in pieces]
 
     @contextmanager
     def _admitted(self) -> Iterator[None]:

@@ -29,15 +29,15 @@ WEB = make.deployment("web", 1)
 
 
 @pytest.fixture
-def moksu(tmp_path, capsys):
-    def on_files(*manifests, arguments=("plan", "-o", "json"), selector=None):
+def on_files(tmp_path, capsys):
+    def run_on(*manifests, arguments=("plan", "-o", "json"), selector=None):
         path = tmp_path / "all.yaml"
         pool = make.pool(template={"nodeClassRef": CLASS_REF})
         path.write_text(yaml.safe_dump_all([stand_in.node_class(**selector or {}), pool, *manifests]))
         run([*arguments, "-f", str(path)])
         return capsys.readouterr()
 
-    return on_files
+    return run_on
 
 
 def bought(output):
@@ -46,17 +46,17 @@ def bought(output):
     ]
 
 
-def test_one_instance_type_in_several_zones_is_bought_within_each_maximum(moksu):
+def test_one_instance_type_in_several_zones_is_bought_within_each_maximum(on_files):
     own = {CAPACITY + "labels": "node.kubernetes.io/instance-type=m.large", MAX_SIZE: "2"}
     first = machine_deployment("first", 2, "8Gi", replicas=1, annotations=own | {PRICE: "0.1"})
     second = machine_deployment("second", 2, "8Gi", zone="b", annotations=own | {PRICE: "$0.2"})
 
-    output = moksu(first, second, make.deployment("web", 4, cpu="1500m"))
+    output = on_files(first, second, make.deployment("web", 4, cpu="1500m"))
 
     assert sorted(bought(output)) == [("m.large", "a", 0.1), ("m.large", "b", 0.2), ("m.large", "b", 0.2)]
 
 
-def test_capacity_comes_from_the_template_and_annotations_outrank_it(moksu):
+def test_capacity_comes_from_the_template_and_annotations_outrank_it(on_files):
     status = {
         "capacity": {"cpu": "2", "memory": "8Gi", "nvidia.com/gpu": "1"},
         "nodeInfo": {"architecture": "arm64"},
@@ -72,24 +72,24 @@ def test_capacity_comes_from_the_template_and_annotations_outrank_it(moksu):
     )
     deployment = machine_deployment("gpu", annotations={CAPACITY + "cpu": "8", PRICE: "2"})
 
-    assert bought(moksu(deployment, template | {"status": status}, wanting)) == [("gpu", "a", 2)]
+    assert bought(on_files(deployment, template | {"status": status}, wanting)) == [("gpu", "a", 2)]
 
 
-def test_a_catalog_prices_a_machine_deployment_by_its_instance_type(moksu, tmp_path):
+def test_a_catalog_prices_a_machine_deployment_by_its_instance_type(on_files, tmp_path):
     save_catalog(make.catalog(), tmp_path / "catalog.json")
     arguments = ("plan", "-o", "json", "--catalog", str(tmp_path / "catalog.json"))
 
-    assert bought(moksu(machine_deployment("m", 4, "16Gi"), WEB, arguments=arguments)) == [("m", "a", 0.2)]
+    assert bought(on_files(machine_deployment("m", 4, "16Gi"), WEB, arguments=arguments)) == [("m", "a", 0.2)]
 
 
-def test_the_class_selects_among_those_that_opted_in(moksu):
+def test_the_class_selects_among_those_that_opted_in(on_files):
     outsider, unselected, selected = (
         machine_deployment(name, cpu, "8Gi") for name, cpu in zip("abc", (2, 4, 8), strict=True)
     )
     outsider["metadata"]["labels"] = {"tier": "web"}
     selected["metadata"]["labels"]["tier"] = "web"
 
-    output = moksu(outsider, unselected, selected, WEB, selector={"matchLabels": {"tier": "web"}})
+    output = on_files(outsider, unselected, selected, WEB, selector={"matchLabels": {"tier": "web"}})
 
     assert [name for name, _, _ in bought(output)] == ["c"]
 
@@ -105,10 +105,10 @@ def test_the_class_selects_among_those_that_opted_in(moksu):
         (PRICE, "NaN", "is not a number"),
     ],
 )
-def test_a_bad_annotation_leaves_out_only_its_machine_deployment(moksu, annotation, value, complaint):
+def test_a_bad_annotation_leaves_out_only_its_machine_deployment(on_files, annotation, value, complaint):
     bad = machine_deployment("bad", 2, "4Gi", annotations={annotation: value})
 
-    output = moksu(bad, machine_deployment("good", 4, "16Gi"), WEB)
+    output = on_files(bad, machine_deployment("good", 4, "16Gi"), WEB)
 
     assert [name for name, _, _ in bought(output)] == ["good"]
     assert "MachineDeployment fleet/bad is left out" in output.err
@@ -146,3 +146,24 @@ def test_the_chart_grants_exactly_what_is_needed(settings):
     assert granted(chart) == set(
         needed_rights(parse_settings({}, chart.variables()), RELEASE_NAMESPACE, PROVIDER)
     )
+
+
+@pytest.mark.parametrize("arguments", [("plan",), ("explain", "deployment/web")], ids=lambda words: words[0])
+def test_one_unknown_price_makes_all_relative_and_none_is_shown_in_dollars(on_files, arguments):
+    priced = machine_deployment("priced", 2, "8Gi", annotations={PRICE: "0.1"})
+    unpriced = machine_deployment("unpriced", 4, "16Gi")
+
+    in_dollars, relative = (
+        on_files(*offers, WEB, arguments=arguments).out for offers in ([priced], [priced, unpriced])
+    )
+
+    assert "$0.1000" in in_dollars
+    assert "¤0.1000" in relative
+    assert "are not money" in relative
+    assert "$" not in relative
+
+
+def test_the_printed_crds_include_the_class_unless_another_provider_is_named(capsys):
+    for arguments, included in (([], True), (["--provider=cluster-api"], True), (["--provider=aws"], False)):
+        run(["crds", *arguments])
+        assert ("clusterapinodeclasses" in capsys.readouterr().out) == included

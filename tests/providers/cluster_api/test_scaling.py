@@ -35,6 +35,9 @@ async def test_slow_machines_are_bought_once_and_the_empty_ones_go(world, sim):
     [pod] = sim.ready_pods()
     assert (list(world.machines()), world.replicas()) == ([pod.node_name], {"small": 1})
     assert len(world.cluster_api.created) == 3
+    messages = " ".join(event.message for event in sim.events())
+    assert "¤" in messages
+    assert "$" not in messages
 
 
 @in_world
@@ -111,7 +114,7 @@ async def test_a_crash_after_any_write_neither_leaks_nor_doubles_a_machine(world
     world.pool()
 
     def die(method, path):
-        if not path.endswith("/events"):
+        if "/nodeclaims" in path or "/machine" in path:
             world.kill()
 
     async def crash_until(done):

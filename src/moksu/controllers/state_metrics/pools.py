@@ -90,6 +90,8 @@ def _costs(snapshot: Snapshot) -> Iterator[str]:
                 by_pool[claim.pool_name] += price or 0.0
         yield ""
     yield from NODES.lines(counts.items())
+    if snapshot.relative_prices:
+        return
     yield from COST.lines((text, round(cost, 9)) for text, cost in costs.items())
     yield from POOL_COST.lines(
         (label_text([("nodepool", pool)]), round(cost, 9)) for pool, cost in by_pool.items()

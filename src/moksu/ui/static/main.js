@@ -1,7 +1,7 @@
 import { follow, picture } from "./connection.js";
 import { el, find, setText, sync } from "./dom.js";
 import { drawDrawer } from "./drawer.js";
-import { sentence } from "./format.js";
+import { sentence, showRelativePrices } from "./format.js";
 import { drawMap } from "./map.js";
 import { drawPanels } from "./panels.js";
 import { drawSummary } from "./summary.js";
@@ -12,6 +12,7 @@ const LINKS = { loading: "Loading", live: "Live", outage: "Cluster unreachable",
 function draw() {
   drawStatus();
   if (!picture.status) return;
+  showRelativePrices(picture.status.relativePrices);
   drawSummary();
   drawMap();
   drawPanels();

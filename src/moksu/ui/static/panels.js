@@ -110,7 +110,7 @@ function drawSavings() {
     open: `nodeclaim/${saving.nodes[0]}`,
   });
   const rows = [
-    ...savings.moves.map((move) => row(move, ["$", "ok"], move.title)),
+    ...savings.moves.map((move) => row(move, ["↓", "ok"], move.title)),
     ...(savings.settled ? [row(savings.settled, ["…", "info"], savings.settled.title)] : []),
     ...savings.blockers.map((blocker) => row(blocker, ["×", "warning"], blockerTitle(blocker))),
   ];

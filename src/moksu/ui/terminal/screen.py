@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from moksu.api.exposure import ExposedService, Exposure
+from moksu.api.relative_prices import without_dollars
 from moksu.api.text import count, printable
 from moksu.catalog.types import HOURS_A_MONTH
 from moksu.ui.board import Picture
@@ -44,7 +45,9 @@ class _Column:
 def plain_lines(picture: Picture, choices: Choices, now: float) -> list[Text]:
     cards = choices.select(picture.cards.values())
     table = _table(cards, _columns(picture, now, bars=False), None) if cards else [_no_nodes(picture)]
-    return [*_summary(picture), Text(), *table, *_sections(picture, choices, now, None)]
+    return _in_price_unit(
+        picture, [*_summary(picture), Text(), *table, *_sections(picture, choices, now, None)]
+    )
 
 
 def screen_lines(picture: Picture, choices: Choices, now: float, width: int, height: int) -> list[Text]:
@@ -58,7 +61,13 @@ def screen_lines(picture: Picture, choices: Choices, now: float, width: int, hei
     columns = _columns(picture, now, bars=width >= _BARS_FROM_COLUMNS)
     lines = [*head, *(_table(shown, columns, width) if shown else [_no_nodes(picture)]), *foot]
     lines += [Text()] * (height - len(lines))
-    return [*lines[: height - 1], _status_line(choices, len(shown), len(cards))]
+    return _in_price_unit(picture, [*lines[: height - 1], _status_line(choices, len(shown), len(cards))])
+
+
+def _in_price_unit(picture: Picture, lines: list[Text]) -> list[Text]:
+    for line in lines if picture.status.relative_prices else ():
+        line.plain = without_dollars(line.plain)
+    return lines
 
 
 def _text(text: str, style: str = "") -> Text:
