@@ -108,7 +108,7 @@ def every_launch(cluster, pools):
 
 def planned(seed):
     """The cluster, its plan, and the pods' manifests by name."""
-    case = random_case(seed)
+    case = random_case(seed, purchasing=False)
     snapshot = make.snapshot(case.manifests, types=TYPES)
     manifests = {each["metadata"]["name"]: each for each in case.of_kind("Pod")}
     return snapshot, plan_provisioning(snapshot, make.NOW, parse_settings(case.flags)), manifests

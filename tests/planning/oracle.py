@@ -16,6 +16,9 @@ class Machine:
     taints: tuple
     room: dict
     price: float = 0.0
+    attachments: float = math.inf
+    out_of_reach: frozenset = frozenset()
+    """The claims whose volumes are in other zones."""
 
 
 def new_machine(snapshot, name, pool_name, choice, custom=None):
@@ -25,14 +28,35 @@ def new_machine(snapshot, name, pool_name, choice, custom=None):
     machine = Machine(
         name, labels, template.spec.taints or (), choice.instance_type.allocatable, choice.price
     )
-    return _less_daemons(snapshot, machine)
+    return _with_volumes(snapshot, _less_daemons(snapshot, machine), choice.instance_type)
 
 
 def existing_machines(snapshot):
     return [
-        _less_daemons(snapshot, Machine(name, node.labels, node.spec.taints, node.allocatable))
+        _with_volumes(
+            snapshot,
+            _less_daemons(snapshot, Machine(name, node.labels, node.spec.taints, node.allocatable)),
+            snapshot.instance_type_of(node),
+        )
         for name, node in snapshot.nodes.items()
     ]
+
+
+def _with_volumes(snapshot, machine, instance_type):
+    machine.attachments = (
+        min(instance_type.volume_limits.values(), default=math.inf) if instance_type else math.inf
+    )
+    machine.out_of_reach = {
+        claim.name
+        for claim in snapshot.volume_claims.values()
+        if (volume := snapshot.volumes.get(claim.spec.volume_name))
+        and not volume.spec.node_affinity.required.matches(machine.labels, machine.name)
+    }
+    return machine
+
+
+def _claims(*pods):
+    return {volume.persistent_volume_claim.claim_name for pod in pods for volume in pod.spec.volumes}
 
 
 def _less_daemons(snapshot, machine):
@@ -74,6 +98,8 @@ def accepts(pod, machine, machines, placed):
         and tolerant(pod.spec, machine)
         and fits(total(each.requests for each in (pod, *here)), machine.room)
         and not any(_ports(pod) & _ports(other) for other in here)
+        and _claims(pod).isdisjoint(machine.out_of_reach)
+        and len(_claims(pod, *here)) <= machine.attachments
         and _keeps_apart(pod, machine, placed)
         and _has_company(pod, machine, placed)
         and _keeps_skew(pod, machine, machines, placed)
@@ -138,7 +164,7 @@ def find_order(wanted, machines, placed, early=()):
     def extend(left, placed, before):
         if not left:
             return []
-        state = (before, tuple(sorted((pod.workload, machine.name) for pod, machine in left)))
+        state = (before, tuple(sorted((pod.workload, *_claims(pod), machine.name) for pod, machine in left)))
         if state in dead_ends:
             return None
         dead_ends.add(state)

@@ -1,11 +1,13 @@
 """Small seeded clusters that mix every kind of rule."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from moksu.api import labels as keys
+from moksu.planning.model.spot_share import MAX_SPOT_SHARE
 from tests.builders import ZONES, daemon_set, instance_type, pod, pool, replicas, requirement, spread
 from tests.planning.helpers import PREFERRED, apart, near, node, node_affinity, term
+from tests.planning.rules.test_volumes import EBS, bound, claim, storage_class
 
 TYPES = (
     instance_type("s", 2, "8Gi", 0.11, spot=0.05),
@@ -14,6 +16,7 @@ TYPES = (
     instance_type("g", 4, "16Gi", 0.16, labels={keys.ARCH: "arm64"}),
     instance_type("l", 8, "32Gi", 0.38),
 )
+TYPES = tuple(replace(kind, volume_limits={EBS: 2 if kind.name == "s" else 3}) for kind in TYPES)
 TAINT = {"key": "team", "value": "b", "effect": "NoSchedule"}
 _KEYS = (keys.ZONE, keys.ZONE, keys.HOSTNAME, keys.HOSTNAME, keys.CAPACITY_TYPE, keys.ARCH, "rack")
 
@@ -27,7 +30,8 @@ class Case:
         return [each for each in self.manifests if each["kind"] == kind]
 
 
-def random_case(seed, *, most_replicas=4):
+def random_case(seed, *, most_replicas=4, purchasing=True):
+    """Without `purchasing`, it has no spot shares, minValues or volumes, which a scheduler alone cannot judge."""
     rng = random.Random(seed)
     apps = [f"app{number}" for number in range(rng.randint(1, 4))]
     manifests = _pools(rng)
@@ -51,7 +55,35 @@ def random_case(seed, *, most_replicas=4):
     flags = rng.choice(
         [{}, {}, {}, {}, {"max_hourly_cost": "0.7"}, {"cluster_limits": "nodes=4"}, {"bind_pods": "false"}]
     )
-    return Case(manifests, flags)
+    case = Case(manifests, flags)
+    if purchasing:
+        _add_purchasing_rules(rng, case, apps)
+    return case
+
+
+def _add_purchasing_rules(rng, case, apps):
+    if rng.random() < 0.25:
+        key = rng.choice([keys.INSTANCE_TYPE, keys.INSTANCE_TYPE, keys.ZONE, keys.ARCH])
+        rules = case.manifests[0]["spec"]["template"]["spec"]["requirements"]
+        rules.append(requirement(key, "Exists", minValues=rng.choice([2, 2, 3])))
+        case.flags |= rng.choice([{}, {}, {"min_values_policy": "BestEffort"}])
+    case.manifests.append(storage_class())
+    for app in apps:
+        pods = [pod for pod in case.of_kind("Pod") if pod["metadata"]["name"].startswith(f"{app}-")]
+        share = {MAX_SPOT_SHARE: rng.choice(["0%", "34%", "50%"])} if rng.random() < 0.2 else {}
+        volume = rng.choice([None] * 12 + ["own", "shared", "new"])
+        for pod_manifest in pods:
+            pod_manifest["metadata"]["annotations"] = share
+            name = app if volume == "shared" else pod_manifest["metadata"]["name"]
+            if volume:
+                pod_manifest["spec"]["volumes"] = [
+                    {"name": "data", "persistentVolumeClaim": {"claimName": name}}
+                ]
+            if volume == "new":
+                case.manifests.append(claim(name))
+            elif volume == "own" or (volume == "shared" and pod_manifest is pods[0]):
+                its_claim, made = bound(name, rng.choice(ZONES))
+                case.manifests += [its_claim | {"status": {"phase": "Bound"}}, made]
 
 
 def _pools(rng):

@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -10,6 +11,7 @@ from moksu.api import labels as keys
 from moksu.api.settings import Settings, parse_settings
 from moksu.catalog.types import Choice
 from moksu.planning.binding import plan_bindings
+from moksu.planning.model.spot_share import MAX_SPOT_SHARE
 from moksu.planning.planner import plan_provisioning
 from moksu.providers.base import launch_choices
 from tests.builders import NOW, ZONES, instance_type, pool, replicas, snapshot, typed
@@ -23,6 +25,29 @@ SEEDS = range(150)
 def planned(case, **options):
     cluster = snapshot(case.manifests, types=TYPES)
     return cluster, plan_provisioning(cluster, NOW, parse_settings(case.flags), **options)
+
+
+def assert_spot_shares_hold(cluster, launched):
+    """No old node is spot."""
+    on_spot = Counter(
+        pod.workload for new in launched if new.choice.offering.capacity_type == keys.SPOT for pod in new.pods
+    )
+    replicas = Counter(pod.workload for pod in cluster.unbound_pods)
+    for pod in cluster.unbound_pods:
+        percent = int(pod.annotations.get(MAX_SPOT_SHARE, "100%").removesuffix("%"))
+        assert 100 * on_spot[pod.workload] <= percent * replicas[pod.workload]
+
+
+def assert_min_values_hold(case, cluster, new, choices):
+    for rule in cluster.pools[new.pool].spec.template.spec.requirements:
+        if len({choice.labels.get(rule.key) for choice in choices}) < (rule.min_values or 0):
+            assert new.min_values_relaxed
+            has_terms = any(pod.spec.affinity.node_affinity.required for pod in cluster.unbound_pods)
+            limited = cluster.pools[new.pool].spec.limits or case.flags.keys() & {
+                "max_hourly_cost",
+                "cluster_limits",
+            }
+            assert rule.key == keys.ZONE or "min_values_policy" in case.flags or limited or has_terms
 
 
 def order_of(cluster, result):
@@ -65,12 +90,14 @@ def test_whatever_the_cloud_picks_from_a_claim_keeps_every_rule_and_limit(seed):
             each.price,
             each.choice.offering.capacity_type,
         )
+        assert_min_values_hold(case, cluster, each, choices)
     for pick in (rng.choice, rng.choice, lambda choices: choices[-1]):
         launched = [
             replace(each, choices=(pick(choices),))
             for each, choices in zip(result.new_nodes, offered, strict=True)
         ]
         assert order_of(cluster, replace(result, new_nodes=tuple(launched))) is not None
+        assert_spot_shares_hold(cluster, launched)
         owned = [each for each in cluster.nodes.values() if keys.NODE_POOL in each.labels]
         spent = sum(map(cluster.price_of, owned)) + sum(each.price for each in launched)
         assert not launched or spent <= float(case.flags.get("max_hourly_cost", "inf")) + 1e-9
@@ -104,7 +131,8 @@ def test_the_binder_carries_out_the_plan_in_an_order_that_the_scheduler_accepts(
     for pod, name in (binding for sequence in reversed(sequences) for binding in sequence):
         assert oracle.accepts(pod, machines[name], list(machines.values()), placed)
         placed.append((pod, machines[name]))
-    if not result.on_nodes:
+    # A volume that is still to be made leaves its pod to kube-scheduler.
+    if not result.on_nodes and all(claim.spec.volume_name for claim in cluster.volume_claims.values()):
         assert sum(map(len, sequences)) == sum(len(each.pods) for each in result.new_nodes)
 
 

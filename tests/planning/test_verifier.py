@@ -7,6 +7,7 @@ from moksu.api import labels as keys
 from moksu.api.settings import parse_settings
 from moksu.catalog.types import Choice
 from moksu.planning import planner
+from moksu.planning.model.spot_share import MAX_SPOT_SHARE
 from moksu.planning.optimiser.packing import PackedNode, Packing
 from moksu.planning.plan import NewNode, Plan
 from moksu.planning.scheduling import improvement
@@ -62,6 +63,12 @@ def test_a_sound_plan_passes():
             [pool(), replicas("web", 2, topologySpreadConstraints=[spread("web", minDomains=2)])],
             {},
             "maxSkew",
+        ),
+        ([pool(), replicas("web", 2, annotations={MAX_SPOT_SHARE: "50%"})], {}, "share of spot"),
+        (
+            [pool(requirements=[requirement(keys.INSTANCE_TYPE, "Exists", minValues=3)]), pod("web")],
+            {},
+            "minValues",
         ),
         ([pool(limits={"cpu": "4"}), pod("web")], {}, "overshot"),
         ([pool(), pod("web")], {"cluster_limits": "memory=8Gi"}, "overshot"),

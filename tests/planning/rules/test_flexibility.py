@@ -4,7 +4,7 @@ import pytest
 
 from moksu.api import labels as keys
 from moksu.planning.scheduling.claims import MAX_TYPES
-from tests.builders import ZONES, instance_type, pod, pool, replicas, requirement
+from tests.builders import ZONES, instance_type, pod, pool, replicas, requirement, spread
 from tests.planning.helpers import bought, left_out, listed, plan, refusal
 
 FAMILY = "karpenter.k8s.aws/instance-family"
@@ -77,3 +77,12 @@ def test_best_effort_min_values_launch_and_say_so():
 def test_a_claim_lists_no_type_that_would_pass_a_limit(cpus, kinds):
     (new,) = plan(pool(limits={"cpu": cpus}), pod("web")).new_nodes
     assert listed(new, keys.INSTANCE_TYPE) == kinds
+
+
+def test_strict_min_values_hold_within_the_zone_that_a_spread_pins_a_node_to():
+    types = [instance_type("only-a", 4, "16Gi", 0.1, zones=ZONES[:1]), *family(1, 4)]
+    web = replicas(
+        "web", 3, "3", topologySpreadConstraints=[spread("web", whenUnsatisfiable="ScheduleAnyway")]
+    )
+    result = plan(at_least(2, keys.INSTANCE_TYPE), web, types=types)
+    assert [(new.choice.offering.zone, len(new.choices)) for new in result.new_nodes] == [(ZONES[0], 2)] * 3

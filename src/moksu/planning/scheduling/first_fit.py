@@ -102,7 +102,7 @@ def put_on_new_node(
 
     def attempt(count: int) -> tuple[int, Bits, int] | None:
         fitting = offerings & schedule.holding(schedule.used_with(new_node, pod_class, count))
-        offering = schedule.cheapest(new_node, fitting)
+        offering = schedule.cheapest_for(new_node, variant, fitting)
         return (count, fitting, offering) if offering >= 0 and listed[offering].cost <= max_cost else None
 
     wanted = schedule.allowed_by_node_rules(new_node, variant, wanted)

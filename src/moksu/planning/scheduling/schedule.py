@@ -167,6 +167,20 @@ class Schedule:
                 return -1
         return offering
 
+    def cheapest_for(self, new_node: PlannedNode, variant: ClassVariant, offerings: Bits) -> int:
+        """A counted pod pins its node to one domain, and a strict minimum must hold within that."""
+        strict = [minimum for minimum in new_node.minimums if minimum.strict]
+        while (offering := self.cheapest(new_node, offerings)) >= 0 and strict:
+            pinned = offerings
+            for counts in variant.counted_in:
+                pinned &= counts.cell(offering)
+            if all(
+                minimum.is_met(self.table, pinned) for minimum in strict if minimum.offerings >> offering & 1
+            ):
+                break
+            offerings &= ~pinned
+        return offering
+
     def put(
         self, target: PlannedNode, variant: ClassVariant, count: int, offerings: Bits = 0, offering: int = -1
     ) -> None:

@@ -9,6 +9,7 @@ from moksu.planning.plan import Plan
 from moksu.planning.verifier.devices import device_faults
 from moksu.planning.verifier.layout import Layout, PlanFault
 from moksu.planning.verifier.nodes import limit_faults, node_faults
+from moksu.planning.verifier.purchasing import min_values_faults, spot_share_faults
 from moksu.planning.verifier.topology import topology_faults
 
 __all__ = ["PlanFault", "verify"]
@@ -21,4 +22,6 @@ def verify(scope: Scope, plan: Plan) -> list[PlanFault]:
         *limit_faults(scope, plan),
         *topology_faults(layout),
         *device_faults(layout),
+        *spot_share_faults(layout),
+        *min_values_faults(layout),
     ]
