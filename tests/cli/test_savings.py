@@ -1,6 +1,7 @@
 """`moksu savings` on dumps. The builders' types cost $0.05 a CPU, so each bill can be worked out by hand."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -134,6 +135,19 @@ def test_the_table_and_the_page_say_the_same_and_keep_users_text_as_text(savings
     assert ("<b>[red]x" in text, "<b>" in page, "&lt;b&gt;[red]x" in page) == (True, False, True)
 
 
-def test_a_dump_without_nodes_is_refused(command):
+def test_a_dump_without_nodes_or_prices_is_refused(command):
     result = command("savings", "-f", "-", stdin=[pool(), deployment("web", 1)])
     assert (result.status, "has no Nodes" in result.err) == (2, True)
+    result = command("savings", "-f", "-", stdin=[pool(), *node("a")])
+    assert (result.status, "a price for none of the nodes" in result.err) == (2, True)
+
+
+def test_the_example_of_cluster_autoscaler_loses_no_pod_and_would_gain_from_wider_pools(command):
+    example = Path(__file__).parents[2] / "examples" / "cluster-autoscaler.yaml"
+    (found,) = json.loads(command("savings", "-f", example, "-o", "json").out)["clusters"]
+    assert (found["settled"], found["settledPendingPods"], found["podsRestarted"] >= 3) == (True, 0, True)
+    assert {option["name"] for option in found["options"] if option["hourlySaving"] > 0} == {
+        "wider-pool",
+        "graviton",
+        "spot",
+    }

@@ -36,7 +36,7 @@ from moksu.savings.estimate import Reading, estimate
 from moksu.savings.page import render_savings
 from moksu.savings.report import ClusterSavings
 from moksu.savings.usage import POD_METRICS
-from moksu.savings.wording import METHOD, Figures, headline, price_of_it, summary, tables
+from moksu.savings.wording import METHOD, Figures, doubts, headline, price_of_it, summary, tables
 from moksu.simulation.restoring import moment_of
 
 Contexts = Annotated[
@@ -156,6 +156,8 @@ def _print(console: Console, clusters: Sequence[ClusterSavings]) -> None:
     for cluster in clusters:
         console.print(printable(f"{cluster.name}: {headline(cluster)}"), style="bold")
         console.print(price_of_it(cluster))
+        for doubt in doubts(cluster):
+            console.print(doubt, style="yellow")
         for figures in tables(cluster):
             _print_figures(console, figures)
         console.print()

@@ -12,7 +12,7 @@ from moksu.api.errors import InputError
 from moksu.api.exposure import running_exposure
 from moksu.api.model import Json
 from moksu.api.relative_prices import without_dollars
-from moksu.api.text import count, listing
+from moksu.api.text import listing
 from moksu.catalog.types import HOURS_A_MONTH, Catalog
 from moksu.manifests.document import Warn
 from moksu.migration.proposal import Survey
@@ -54,6 +54,10 @@ def estimate(reading: Reading, warn: Warn, progress: Callable[[str], None]) -> C
             f"{reading.name} has no Nodes: a dump must include them, and `moksu plan` needs none"
         )
     catalog, settings, now = reading.builder.catalog, reading.builder.settings, reading.survey.now
+    if all(price is None for _, _, price in _prices(reading.snapshot, reading.snapshot, catalog)):
+        raise InputError(
+            f"the catalog has a price for none of the nodes of {reading.name}: pass one that does with --catalog"
+        )
     takeover = take_over(reading.snapshot, reading.survey, reading.builder)
     before = takeover.snapshot
 
@@ -173,17 +177,13 @@ def _options(
 
 def _caveats(before: Snapshot, settled: Settled, reading: Reading) -> Iterator[str]:
     catalog, planning = reading.builder.catalog, reading.builder.settings.planning
-    if not settled.quiet:
-        yield "The cluster had not settled when the play was cut short, so the figures are those of that moment."
     if stuck := [name for name, claim in settled.snapshot.claims.items() if claim.deleting]:
         yield f"Pods that cannot be evicted hold up the drain of {listing(stuck, _MOST_NAMES)}, which still cost."
-    if (stranded := _pending(settled.snapshot) - _pending(before)) > 0:
-        yield f"At the end, {count(stranded, 'more pod')} had no node, so the settled bill is too low."
     if unpriced := [name for name, _, price in _prices(before, before, catalog) if price is None]:
         yield f"The catalog has no price for {listing(unpriced, _MOST_NAMES)}, which the bill leaves out."
     bare = [pod for pod in before.pods() if pod.movable and pod.node_name and pod.controller is None]
     if lost := [pod.key for pod in bare if pod.node_name not in settled.snapshot.nodes]:
-        yield f"Nothing would bring back {listing(lost, _MOST_NAMES)}, as they have no controller. Room is kept."
+        yield f"Nothing would bring back {listing(lost, _MOST_NAMES)}, for lack of a controller. Room is kept."
     claimed = {
         f"{pod.namespace}/{volume.persistent_volume_claim.claim_name}"
         for pod in before.pods()

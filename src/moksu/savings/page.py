@@ -4,7 +4,17 @@ from collections.abc import Sequence
 from html import escape
 
 from moksu.savings.report import ClusterSavings
-from moksu.savings.wording import METHOD, Figures, headline, monthly, price_of_it, span, summary, tables
+from moksu.savings.wording import (
+    METHOD,
+    Figures,
+    doubts,
+    headline,
+    monthly,
+    price_of_it,
+    span,
+    summary,
+    tables,
+)
 
 _WIDTH, _HEIGHT = 720, 190
 _LEFT, _RIGHT, _TOP, _BOTTOM = 72, 700, 12, 164
@@ -77,15 +87,14 @@ def _article(cluster: ClusterSavings) -> str:
         f"<dt>{name}</dt><dd>{value}</dd></div>"
         for name, value in tiles.items()
     )
-    estimated = (
-        '<p class="warning">The prices are estimates, not this account\'s own.</p>' * cluster.prices_estimated
-    )
+    estimated = ["The prices are estimates, not this account's own."] * cluster.prices_estimated
+    warnings = "".join(f'<p class="warning">{escape(text)}</p>' for text in (*doubts(cluster), *estimated))
     assumptions = "".join(f"<li>{escape(text)}</li>" for text in (METHOD, *cluster.assumptions))
     return f"""<article>
 <p class="name">{escape(" · ".join(filter(None, (cluster.name, cluster.region))))}</p>
 <h2>{escape(headline(cluster))}</h2>
 <p>{escape(price_of_it(cluster))}</p>
-{estimated}
+{warnings}
 <dl>{cards}</dl>
 {_chart(cluster)}
 {"".join(map(_table, tables(cluster)))}

@@ -72,6 +72,14 @@ def price_of_it(cluster: ClusterSavings) -> str:
     return f"It takes {span(cluster.seconds_to_settle)}, and {restarts} among {count(cluster.pods, 'pod')}."
 
 
+def doubts(cluster: ClusterSavings) -> Iterator[str]:
+    """What makes the headline less than true, and so stands beside it."""
+    if not cluster.settled:
+        yield "Moves were still left when the play ended, so the figures are those of that moment."
+    if (stranded := cluster.settled_pending_pods - cluster.current_pending_pods) > 0:
+        yield f"At the end, {count(stranded, 'more pod')} had no node, so the settled bill is too low."
+
+
 def summary(clusters: Sequence[ClusterSavings]) -> Figures:
     rows = [
         (

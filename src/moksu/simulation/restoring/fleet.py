@@ -124,7 +124,9 @@ def _node_body(node: Node, claim: NodeClaim | None) -> Json:
         metadata |= _termination(node) | _class_label(node, claim.spec.node_class_ref.name)
         metadata["ownerReferences"] = [owner_reference(claim)]
     spec = to_json(node.spec) | {"providerID": ID_PREFIX + node.name}
-    return {"metadata": metadata, "spec": spec, "status": to_json(node.status)}
+    # As in Kubernetes, allocatable defaults to capacity.
+    status = {"allocatable": node.status.capacity} | to_json(node.status)
+    return {"metadata": metadata, "spec": spec, "status": status}
 
 
 def _running_instance(cluster: SimulatedCluster, node: Node, claim: NodeClaim | None) -> SimulatedInstance:

@@ -66,14 +66,15 @@ def put_pod(writer: Writer, pod: Pod, owners: list[Json], labels: Json, spec: Js
     created = server.create(PODS, {"metadata": metadata, "spec": (spec or spec_of(pod)) | placed})
     born = to_json(pod.metadata.creation_timestamp) or writer.long_ago
     aged = created.json | {"metadata": created.metadata | {"creationTimestamp": born}}
-    if pod.node_name and pod.phase == "Running":
+    # Its real kubelet has admitted it, so the simulated one is not asked again.
+    if pod.node_name:
         ready = {
             "type": "Ready",
             "status": str(pod.ready),
             "lastTransitionTime": to_json(pod.ready_changed) or born,
         }
         aged["status"] = {
-            "phase": pod.phase,
+            "phase": "Running",
             "startTime": to_json(pod.start_time) or born,
             "conditions": [ready],
         }
