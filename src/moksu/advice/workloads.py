@@ -5,7 +5,6 @@ Replica counts come from the same reading as `check`'s.
 
 from collections.abc import Iterator, Sequence
 
-from moksu.advice.check.pod_sets import namespace_of, pod_sets
 from moksu.api.fields import FieldPath, lookup
 from moksu.api.model import Json
 from moksu.api.pod import Pod
@@ -53,6 +52,9 @@ def scaled_manifests(manifests: Manifests, warn: Warn) -> tuple[Manifests, dict[
     """As `with_running_replicas`, and each minimum above one, by the label of the resulting document."""
     if not any(kind_of(document) in (*_LIKE_DEPLOYMENTS, *AUTOSCALERS) for document in manifests.documents):
         return manifests, {}
+    # The import brings every rule of `check`, which most plans do not need.
+    from moksu.advice.check.pod_sets import pod_sets
+
     documents = _with_referenced_templates(manifests.documents, warn)
     workloads, _ = pod_sets(Manifests(documents, manifests.objects), Snapshot())
     changed: dict[Document, Document] = {}
@@ -92,6 +94,10 @@ def runs_pods(document: Document) -> bool:
     return document.kind in _OTHER_WORKLOADS or _has_pod_spec(spec)
 
 
+def _namespace(document: Document) -> str:
+    return document.namespace or "default"
+
+
 def _has_pod_spec(value: object, depth: int = 0) -> bool:
     if depth > _DEEPEST_TEMPLATE or not isinstance(value, dict | list):
         return False
@@ -103,13 +109,13 @@ def _has_pod_spec(value: object, depth: int = 0) -> bool:
 
 def _with_referenced_templates(documents: Sequence[Document], warn: Warn) -> tuple[Document, ...]:
     """A Rollout with a `workloadRef` takes the template of a Deployment, and takes over from it."""
-    by_name = {(document.kind, namespace_of(document), document.name): document for document in documents}
+    by_name = {(document.kind, _namespace(document), document.name): document for document in documents}
     result = dict(zip(documents, documents, strict=True))
     for rollout in documents:
         reference = lookup(rollout.body, "spec", "workloadRef")
         if kind_of(rollout) != ROLLOUT or not isinstance(reference, dict):
             continue
-        source = by_name.get((str(reference.get("kind")), namespace_of(rollout), str(reference.get("name"))))
+        source = by_name.get((str(reference.get("kind")), _namespace(rollout), str(reference.get("name"))))
         if source is None:
             warn(
                 rollout.describe(("spec", "workloadRef"), "is not among the inputs, so its pods are left out")
@@ -130,7 +136,7 @@ def _has_made_pods(document: Document, selector: LabelSelector, manifests: Manif
     """In a dump, its ReplicaSets or pods speak for it."""
     return document.stored and any(
         isinstance(obj, Pod | ReplicaSet)
-        and obj.namespace == namespace_of(document)
+        and obj.namespace == _namespace(document)
         and selector.matches(obj.labels)
         for obj in manifests.objects.values()
     )
