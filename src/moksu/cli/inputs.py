@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from moksu.advice.descheduler import read_policies
 from moksu.advice.snapshots import SnapshotBuilder
 from moksu.advice.workloads import with_running_replicas
 from moksu.api import resources
@@ -159,6 +160,8 @@ async def _read_cluster(
             objects += await _read_kind(client, resource, written)
         objects += await _read_kind(client, provider_for(objects).node_class.resource, written)
         untyped = [each for resource in _UNTYPED_KINDS for each in await _read_untyped(client, resource)]
+        policies = await read_policies(client, (document.body for document in (*written, *untyped)))
+        untyped += [Document(policy, _CLUSTER) for policy in policies]
         for resource in more_kinds:
             try:
                 untyped += await _read_untyped(client, resource)

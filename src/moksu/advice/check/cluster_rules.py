@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 
 from moksu.advice.check import addons
 from moksu.advice.check.finding import Fault, rule
-from moksu.advice.check.fixes import Fix
+from moksu.advice.check.fixes import Fix, snippet
 from moksu.advice.check.placement_rules import avoids_pools, demanded
 from moksu.advice.check.pod_sets import PodSet
 from moksu.advice.check.subject import Subject
+from moksu.advice.descheduler import PLUGIN, conflict_with
 from moksu.api import labels
 from moksu.api.core import PREFER_NO_SCHEDULE, Node, Taint, tolerates
 from moksu.api.model import to_json
@@ -172,6 +173,30 @@ def termination_handler_running(subject: Subject) -> Iterator[Fault]:
         if each.replicas and not confined:
             fix = Fix("Remove it once moksu has an interruption queue.", code=_kubectl("delete", each))
             yield Fault(each.document, (), "Node Termination Handler is still running", fix)
+
+
+@rule(
+    "descheduler-acts-on-taints",
+    "warning",
+    "The descheduler evicts pods because of moksu's taints",
+    why=f"Its `{PLUGIN}` plugin empties any tainted node, whatever `karpenter.sh/do-not-disrupt` and the "
+    "pool's budgets say. moksu taints nodes only to steer new pods.",
+    remedy="List the taints under the plugin's `excludedTaints`. The finding also names the flags with which moksu "
+    "does without them.",
+    details="Info where the policy's ConfigMap is not among the inputs, and the chart's default is assumed.",
+)
+def descheduler_acts_on_taints(subject: Subject) -> Iterator[Fault]:
+    config_maps = [document.body for document in subject.manifests.documents if document.kind == "ConfigMap"]
+    for workload in subject.pod_sets:
+        if conflict := conflict_with(workload.document.body, config_maps, subject.settings):
+            excluded = {
+                "name": PLUGIN,
+                "args": {"excludedTaints": [risk.taint.key for risk in conflict.risks]},
+            }
+            fix = Fix(f"In its policy, {conflict.remedy}.", code=snippet({"pluginConfig": [excluded]}))
+            yield Fault(
+                workload.document, (), conflict.message, fix, None if conflict.policy_known else "info"
+            )
 
 
 def _kubectl(verb: str, pod_set: PodSet, *flags: str) -> str:

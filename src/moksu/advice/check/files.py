@@ -9,6 +9,7 @@ from itertools import islice
 from moksu.advice.check.pod_sets import is_workload, template_error
 from moksu.advice.check.terraform import Block, read_blocks
 from moksu.advice.check.variants import key_of, variants_of
+from moksu.advice.descheduler import holds_policy
 from moksu.advice.workloads import runs_pods
 from moksu.api.errors import InputError
 from moksu.api.fields import lookup
@@ -30,7 +31,7 @@ _RELEASES = {
     ("argoproj.io", "ApplicationSet"),
 }
 _NODE_GROUPS = re.compile(r"aws_eks_node_group|managed_node_groups|managed-node-group")
-# No rule reads these, so two definitions of one do not make two variants.
+# No rule reads these, but for the descheduler's policy, so two definitions of one do not make two variants.
 _UNREAD_KINDS = ("ConfigMap", "Secret", "Kustomization", "Component")
 _UNCERTAIN = (Reason.CHART_TEMPLATE, Reason.RELEASE, Reason.UNKNOWN_WORKLOAD, Reason.NEEDS_VALUES)
 
@@ -106,7 +107,7 @@ def _is_checkable(document: Document, found: Repository) -> bool:
         return False
     elif "." in document.group and not is_workload(document) and runs_pods(document):
         found.skipped.append(Skipped.of(Reason.UNKNOWN_WORKLOAD, document))
-    return document.kind not in _UNREAD_KINDS
+    return document.kind not in _UNREAD_KINDS or holds_policy(document.body)
 
 
 def _is_spark_template(document: Document) -> bool:

@@ -8,7 +8,13 @@ from collections.abc import AsyncIterator
 
 from moksu.api.class_kinds.ec2 import EC2
 from moksu.api.errors import InputError, MoksuError
-from moksu.installation.doctor import account_checks, cluster_checks, network_checks, permission_checks
+from moksu.installation.doctor import (
+    account_checks,
+    cluster_checks,
+    descheduler_check,
+    network_checks,
+    permission_checks,
+)
 from moksu.installation.doctor.subject import Subject
 from moksu.kube.errors import Forbidden
 from moksu.providers.aws import operations
@@ -21,6 +27,7 @@ _CLUSTER_CHECKS = {
     "rbac": cluster_checks.rbac,
     "pools": cluster_checks.pools,
     "autoscalers": cluster_checks.other_autoscalers,
+    "descheduler": descheduler_check.descheduler,
 }
 _AWS_CHECKS = {
     "iam": permission_checks.iam,
