@@ -26,11 +26,15 @@ T = TypeVar("T", bound=Object)
 _QUANTITY_MAPS = frozenset(
     {
         *("requests", "limits", "overhead", "podFixed", "allocatedResources", "capacity", "allocatable"),
-        *("default", "defaultRequest", "min", "max"),
+        *("default", "defaultRequest", "min", "max", "minAllowed", "maxAllowed", "target"),
     }
 )
 _FREE_FORM = frozenset({"labels", "annotations", "managedFields", "nodeSelector", "matchLabels"})
-_DURATIONS = {"expireAfter": parse_duration_or_never, "terminationGracePeriod": parse_duration}
+_PARSERS: dict[str, Callable[[str], object]] = {
+    "expireAfter": parse_duration_or_never,
+    "terminationGracePeriod": parse_duration,
+    "quantity": parse_quantity,
+}
 _STEP = re.compile(r"\.([^.\[]+)|\[(\d+)\]")
 # After this many single fields, whole sections go, so that a long list of faults costs little.
 _SINGLE_FIELDS = 16
@@ -108,7 +112,7 @@ def _bad_values(value: Any, path: FieldPath) -> Iterator[Problem]:
         return
     is_amount = len(path) > 1 and path[-2] in _QUANTITY_MAPS and isinstance(path[-1], str)
     try:
-        if parse := parse_quantity if is_amount else _DURATIONS.get(str(path[-1])):
+        if parse := parse_quantity if is_amount else _PARSERS.get(str(path[-1])):
             parse(str(value))
     except InputError as error:
         yield Problem(path, str(error))

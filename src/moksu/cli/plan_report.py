@@ -17,6 +17,7 @@ from moksu.planning.snapshot import Snapshot
 _WIDE = 110
 _MOST_ROWS = 40
 _MOST_WORKLOADS = 3
+_WIDEST_GAP = 1.25
 _RESOURCE_NAMES = {"cpu": "CPU"}
 
 
@@ -35,7 +36,7 @@ def plan_json(plan: Plan, snapshot: Snapshot, catalog: Catalog, solve_seconds: f
         "nodes": [_node_json(node, used) for node, used in zip(plan.new_nodes, requested, strict=True)],
         "hourlyCost": float(cost),
         "monthlyCost": round(cost * HOURS_A_MONTH, 2),
-        "lowerBound": None if plan.lower_bound is None else round(min(plan.lower_bound, cost), 8),
+        "lowerBound": _telling_bound(plan.lower_bound, cost),
         "utilisation": _shares(total(requested), allocatable),
         "podsOnExistingNodes": dict(sorted(on_existing.items())),
         "unschedulable": [
@@ -48,6 +49,11 @@ def plan_json(plan: Plan, snapshot: Snapshot, catalog: Catalog, solve_seconds: f
         "pricesRelative": snapshot.relative_prices,
         "solveSeconds": round(solve_seconds, 6),
     }
+
+
+def _telling_bound(bound: float | None, cost: float) -> float | None:
+    """A bound far below the cost shows only that it leaves out rules and whole nodes, not that money is wasted."""
+    return round(min(bound, cost), 8) if bound is not None and cost <= bound * _WIDEST_GAP else None
 
 
 def _node_json(node: NewNode, requested: Resources) -> Json:

@@ -47,6 +47,15 @@ def union(sets: Iterable[Bits]) -> Bits:
     return result
 
 
+def disjoint_unions(sets: Iterable[Bits]) -> list[Bits]:
+    """Merges the sets that overlap, directly or through others."""
+    unions: list[Bits] = []
+    for bits in dict.fromkeys(sets):
+        touching = union(other for other in unions if other & bits)
+        unions = [*(other for other in unions if not other & bits), bits | touching]
+    return unions
+
+
 class Levels:
     """One amount for each member, and the set of members that reach any given amount."""
 

@@ -42,10 +42,9 @@ class LabelIndex(ABC):
     def domains(self, key: str) -> dict[str | None, Bits]:
         """Maps each value of a label to the members that have it."""
         if key not in self._domains:
-            found: dict[str | None, Bits] = {}
-            for index, value in enumerate(self.column(key)):
-                found[value] = found.get(value, 0) | 1 << index
-            self._domains[key] = found
+            column = self.column(key)
+            values = dict.fromkeys(column)
+            self._domains[key] = dict.fromkeys(values, self.all) if len(values) == 1 else _by_value(column)
         return self._domains[key]
 
     def having(self, key: str, value: str | None) -> Bits:
@@ -65,3 +64,10 @@ class LabelIndex(ABC):
             return union(labelled for value, labelled in domains.items() if requirement.admits(value))
 
         return self.masks.get(requirement, compute)
+
+
+def _by_value(column: Sequence[str | None]) -> dict[str | None, Bits]:
+    found: dict[str | None, Bits] = {}
+    for index, value in enumerate(column):
+        found[value] = found.get(value, 0) | 1 << index
+    return found

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from moksu.planning.model.bits import indexes, union
+from moksu.planning.model.bits import Bits, disjoint_unions, indexes
 from moksu.planning.optimiser import optimise
 from moksu.planning.scheduling.first_fit import FitStrategy, place_rest
 from moksu.planning.scheduling.repacking import Repacking
@@ -88,13 +88,20 @@ def _repack(
 
 
 def _fractional_cost(schedule: Schedule) -> float:
-    """A plain bound: the new nodes' pods, bought by the unit at the best price of their dearest resource."""
-    offerings = indexes(
-        union(variant.offerings for new_node in schedule.new_nodes for variant in new_node.pods)
+    """A plain bound. Pods that can share no offering, as those of a GPU pool and the rest, add up."""
+    groups = disjoint_unions(
+        variant.offerings for new_node in schedule.new_nodes for variant in new_node.pods
     )
+    return sum(_cost_by_the_unit(schedule, offerings) for offerings in groups)
+
+
+def _cost_by_the_unit(schedule: Schedule, within: Bits) -> float:
+    """The pods on new nodes of these offerings, bought at the best price of their dearest resource."""
+    offerings = indexes(within)
+    new_nodes = [new_node for new_node in schedule.new_nodes if within >> new_node.offering & 1]
     bound = 0.0
     for position, levels in enumerate(schedule.levels):
-        if needed := sum(new_node.used[position] for new_node in schedule.new_nodes):
+        if needed := sum(new_node.used[position] for new_node in new_nodes):
             having = offerings[levels.amounts[offerings] > 0]
             bound = max(bound, needed * float((schedule.table.cost[having] / levels.amounts[having]).min()))
     return bound

@@ -24,7 +24,7 @@ from moksu.planning.capacity.offerings import rules_of_pool
 from moksu.planning.constraints.pod_classes import Replicas, group_replicas
 from moksu.planning.filters.node_affinity import selected
 from moksu.planning.filters.taints import tolerated
-from moksu.planning.model.bits import Bits, from_flags, members, union
+from moksu.planning.model.bits import Bits, disjoint_unions, from_flags, members, union
 from moksu.planning.model.commitments import commitments_of
 from moksu.planning.model.node_labels import canonical_key
 from moksu.planning.model.pod_index import PodIndex, namespace_labels, spread_query, term_query
@@ -157,10 +157,7 @@ def _has_reservations(types: Iterable[InstanceType]) -> bool:
 
 def _overlapping(masks: Sequence[Bits]) -> list[Bits]:
     """For each mask, the union of all that overlap it, directly or through others."""
-    unions: list[Bits] = []
-    for mask in dict.fromkeys(masks):
-        touching = union(other for other in unions if other & mask)
-        unions = [*(other for other in unions if not other & mask), mask | touching]
+    unions = disjoint_unions(masks)
     found = {mask: next((other for other in unions if other & mask), 0) for mask in dict.fromkeys(masks)}
     return [found[mask] for mask in masks]
 

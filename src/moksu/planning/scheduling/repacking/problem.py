@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from moksu.planning.capacity.cluster_nodes import MAX_AMOUNT
 from moksu.planning.constraints.domain_counts import UNLIMITED
 from moksu.planning.constraints.pod_classes import PodClass
 from moksu.planning.model.bits import Bits, to_array, union
@@ -48,7 +49,7 @@ def build_problem(
         )
         for index, item in enumerate(items)
     )
-    requests = [schedule.stated_size(item.pods) for item in items]
+    requests = [[min(amount, MAX_AMOUNT) for amount in schedule.stated_size(item.pods)] for item in items]
     on_offerings = np.array([levels.amounts[offerings] for levels in schedule.levels], dtype=np.int64)
     budgets = [
         PackingLimit(
