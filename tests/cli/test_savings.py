@@ -55,10 +55,11 @@ def test_a_takeover_under_a_zero_budget_keeps_every_kind_of_pod_and_the_system_g
         running("db", "a", owner=("Cluster", "db")),
         running("queue", "b", owner=("StatefulSet", "queue"), name="queue-0"),
         running("report", "b", owner=("Job", "report"), restartPolicy="Never"),
+        running("ghost", "gone"),
         pdb("db", maxUnavailable=1),
     )
     assert (found["currentHourlyCost"], found["settledHourlyCost"]) == (1.3, 0.3)
-    assert (found["settled"], found["pods"], found["settledPendingPods"]) == (True, 5, 0)
+    assert (found["settled"], found["pods"], found["settledPendingPods"]) == (True, 6, 0)
     assert found["podsRestarted"] >= 4
     assert sum(part["hourlySaving"] for part in found["causes"]) == pytest.approx(1.0)
     assert {part["cause"]: part["hourlySaving"] for part in found["causes"]}["Empty"] >= 0.4
@@ -68,6 +69,7 @@ def test_a_takeover_under_a_zero_budget_keeps_every_kind_of_pod_and_the_system_g
     ]
     assert set(found["minutesDown"]) == {"default/web", "default/db", "default/queue"}
     assert "budget of 0" in found["assumptions"][0]
+    assert "pods on gone are left out" in found["assumptions"][1]
 
 
 def test_cluster_autoscalers_groups_become_pools_of_the_same_types(savings):

@@ -181,6 +181,8 @@ def _caveats(before: Snapshot, settled: Settled, reading: Reading) -> Iterator[s
         yield f"Pods that cannot be evicted hold up the drain of {listing(stuck, _MOST_NAMES)}, which still cost."
     if unpriced := [name for name, _, price in _prices(before, before, catalog) if price is None]:
         yield f"The catalog has no price for {listing(unpriced, _MOST_NAMES)}, which the bill leaves out."
+    if absent := sorted(before.pods_by_node.keys() - before.nodes.keys() - {""}):
+        yield f"The pods on {listing(absent, _MOST_NAMES)} are left out, since the Nodes themselves are missing."
     bare = [pod for pod in before.pods() if pod.movable and pod.node_name and pod.controller is None]
     if lost := [pod.key for pod in bare if pod.node_name not in settled.snapshot.nodes]:
         yield f"Nothing would bring back {listing(lost, _MOST_NAMES)}, for lack of a controller. Room is kept."
