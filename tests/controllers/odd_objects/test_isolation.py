@@ -125,3 +125,13 @@ async def test_a_pod_that_cannot_be_read_keeps_its_node_until_that_is_deleted(si
     assert "Its node is kept" in sim.events("Unreadable")[0].message
     sim.delete(NODE_CLAIMS, claim.name)
     await sim.until(lambda: sim.get(NODE_CLAIMS, claim.name) is None, timeout=60)
+
+
+@simulated
+async def test_a_daemon_set_that_no_machine_could_run_stops_no_launch(sim):
+    sim.apply(make.pool(), make.daemon_set("greedy", memory="8Ei"), make.deployment("web", 1))
+
+    await sim.until_ready(1, timeout=10)
+    await sim.settle()
+
+    assert len(sim.claims()) == 1

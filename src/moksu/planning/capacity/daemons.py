@@ -18,6 +18,7 @@ from moksu.planning.model.label_index import LabelIndex
 from moksu.planning.snapshot import Snapshot
 
 _ON_EVERY_NODE = (CPU, MEMORY, PODS, EPHEMERAL_STORAGE)
+_BEYOND_ANY_MACHINE = {CPU: 4096_000, MEMORY: 2**46, EPHEMERAL_STORAGE: 2**50}
 
 
 def _tolerating(effect: str, *conditions: str) -> tuple[Toleration, ...]:
@@ -65,6 +66,8 @@ def daemons_of(snapshot: Snapshot, newest_pods: Mapping[str, Pod]) -> tuple[Daem
         requests = (
             largest((spec.requests, newest_pods[key].requests)) if key in newest_pods else spec.requests
         )
+        if any(requests.get(name, 0) > most for name, most in _BEYOND_ANY_MACHINE.items()):
+            continue  # its pods can never run, and saving room for them would stop every launch
         daemons.append(
             Daemon(key, daemon_set.namespace, template.metadata.labels, spec, requests, host_ports(spec))
         )

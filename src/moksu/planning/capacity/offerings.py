@@ -154,12 +154,14 @@ class OfferingTable(LabelIndex):
         return from_flags(is_on_request(offering.offering) for offering in self.offerings)
 
     @cached_property
+    def types(self) -> list[InstanceType]:
+        return list(dict.fromkeys(offering.instance_type for offering in self.offerings))
+
+    @cached_property
     def type_numbers(self) -> NDArray[np.intp]:
-        """Numbers each offering's instance type."""
-        numbers: dict[InstanceType, int] = {}
-        return np.array(
-            [numbers.setdefault(offering.instance_type, len(numbers)) for offering in self.offerings], np.intp
-        )
+        """The position of each offering's instance type in `types`."""
+        numbers = {instance_type: number for number, instance_type in enumerate(self.types)}
+        return np.array([numbers[offering.instance_type] for offering in self.offerings], np.intp)
 
     def choice(self, offering: int) -> Choice:
         """Every claim that lists an offering shares one object for it."""

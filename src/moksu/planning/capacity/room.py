@@ -48,7 +48,7 @@ class Room:
 
     def allocatable(self, resource: str) -> NDArray[np.int64]:
         if resource not in self._allocatable:
-            types = [offering.instance_type for offering in self.table.offerings]
+            types = self.table.types
             if resource.startswith(ATTACHMENTS):
                 driver, seen = resource.removeprefix(ATTACHMENTS), self._attach_limits.get(resource, {})
                 amounts = [
@@ -61,7 +61,7 @@ class Room:
                 amounts = [
                     min(instance_type.allocatable.get(resource, 0), MAX_AMOUNT) for instance_type in types
                 ]
-            self._allocatable[resource] = np.array(amounts, dtype=np.int64)
+            self._allocatable[resource] = np.array(amounts, dtype=np.int64)[self.table.type_numbers]
             if resource == MEMORY and self._unused_memory is not None:
                 self._allocatable[resource] -= self._unused_memory
         return self._allocatable[resource]
