@@ -71,12 +71,12 @@ class ResourceClaims(Controller):
             self._lacking_template.add(pod.key)
             return
         metadata = {
-            "name": _generated_name(pod.view, entry),
+            "name": generated_name(pod.view, entry.name),
             "namespace": namespace,
             "annotations": {POD_CLAIM_NAME: entry.name},
             "ownerReferences": [controller_reference(pod)],
         }
-        self.server.create(RESOURCE_CLAIMS, {"metadata": metadata, "spec": template.spec["spec"]})
+        self.server.create(RESOURCE_CLAIMS, {"metadata": metadata, "spec": template.spec.get("spec", {})})
 
 
 @dataclass(frozen=True)
@@ -144,12 +144,12 @@ class Allocator:
 
 
 def claim_for(server: ApiServer, pod: Pod, entry: PodResourceClaim) -> Record[ResourceClaim] | None:
-    name = entry.resource_claim_name or _generated_name(pod, entry)
+    name = entry.resource_claim_name or generated_name(pod, entry.name)
     return server.table(RESOURCE_CLAIMS).get(f"{pod.namespace}/{name}")
 
 
-def _generated_name(pod: Pod, entry: PodResourceClaim) -> str:
-    return f"{pod.name}-{entry.name}-{pod.uid[-5:]}"
+def generated_name(pod: Pod, entry_name: str) -> str:
+    return f"{pod.name}-{entry_name}-{pod.uid[-5:]}"
 
 
 def _allocation(results: list[Json], node: Node) -> Json:

@@ -4,6 +4,7 @@ from moksu.api import resources
 from moksu.manifests.document import Warn
 from moksu.planning.snapshot import FIELDS, Snapshot
 from moksu.simulation.cluster import SimulatedCluster
+from moksu.simulation.restoring.devices import restore_claims
 from moksu.simulation.restoring.fleet import restore_fleet
 from moksu.simulation.restoring.workloads import restore_workloads
 from moksu.simulation.restoring.writer import Writer
@@ -18,7 +19,10 @@ _REBUILT = (
     resources.STATEFUL_SETS,
     resources.DAEMON_SETS,
     resources.PDBS,
+    resources.RESOURCE_CLAIMS,
 )
+_LEFT_OUT = (resources.VERTICAL_AUTOSCALERS,)
+"""Their webhook does not run here, so a pod comes back at the size that it has."""
 
 
 def restore(cluster: SimulatedCluster, snapshot: Snapshot, warn: Warn) -> None:
@@ -26,10 +30,11 @@ def restore(cluster: SimulatedCluster, snapshot: Snapshot, warn: Warn) -> None:
     writer = Writer(cluster.server)
     restore_fleet(cluster, writer, snapshot)
     for resource, field in FIELDS.items():
-        if resource not in _REBUILT:
+        if resource not in _REBUILT and resource not in _LEFT_OUT:
             for obj in getattr(snapshot, field).values():
                 writer.copy(obj)
     restore_workloads(writer, snapshot, warn)
+    restore_claims(writer, snapshot)
 
 
 def moment_of(snapshot: Snapshot) -> float | None:
