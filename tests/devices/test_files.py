@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from moksu.providers.aws.catalog.bundled import bundled_catalog
+
 EXAMPLE = (Path(__file__).parents[2] / "examples/gpu-claims.yaml").read_text()
 
 
@@ -17,7 +19,11 @@ def plan(text):
 def test_the_example_gets_gpus_that_are_large_enough():
     status, found, _ = plan(EXAMPLE)
     assert status == 0
-    assert {node["instanceType"].partition(".")[0] for node in found["nodes"]} == {"g6"}
+    labels = {known.name: known.labels for known in bundled_catalog("us-east-1").instance_types}
+    sizes = [
+        int(labels[node["instanceType"]]["karpenter.k8s.aws/instance-gpu-memory"]) for node in found["nodes"]
+    ]
+    assert min(sizes) >= 20 * 1024
 
 
 def test_an_older_schema_is_left_out_with_a_warning():
