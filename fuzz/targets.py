@@ -17,7 +17,9 @@ from moksu.catalog.file import TypeEntry, type_from_entry
 from moksu.catalog.types import Catalog
 from moksu.manifests.conversion import to_v1
 from moksu.manifests.files import parse_documents
+from moksu.manifests.hcl import embedded_documents
 from moksu.manifests.loading import decode_all, latest_of_each
+from moksu.manifests.tolerant import Loader
 from moksu.manifests.writer import to_yaml
 from moksu.providers.aws.cluster import Cluster
 from moksu.providers.aws.userdata import Boot, render
@@ -76,6 +78,15 @@ def manifest(data: bytes) -> None:
     assert [each.body for each in parse_documents("out", to_yaml(bodies), warnings.append)] == bodies
 
 
+def terraform(data: bytes) -> None:
+    """All that `convert` does with a Terraform file."""
+    loader = Loader(lambda _: None)
+    documents, _ = embedded_documents("in.tf", decode_text("in.tf", data), loader.warn)
+    converted = loader.convert(documents, leftovers=True)
+    loader.decode(converted)
+    to_yaml(document.body for document in converted)
+
+
 def user_data(data: bytes) -> None:
     boot = Boot(
         _CLUSTER, {"team": "a"}, (), Kubelet(max_pods=10), user_text=_text(data), raid0=len(data) % 2 == 0
@@ -103,7 +114,15 @@ _USER_DATA_SEEDS = (
     "<powershell>\nWrite-Host hello\n</powershell>",
 )
 
+_TERRAFORM_SEEDS = (
+    'x = <<-Y\n  apiVersion: karpenter.sh/v1beta1\n  kind: NodePool\n  metadata: {name: ${var.n["a"]}}\n'
+    "  spec: {template: {spec: {nodeClassRef: {name: a}, requirements: ${jsonencode(var.r)}}}}\nY\n",
+    'x = yamlencode({apiVersion = "policy/v1", "kind": "PodDisruptionBudget", metadata = {name = "a-${b}"}\n'
+    'spec = {maxUnavailable = -1.5, selector = {matchLabels = {(k) = "\\u00e9", a = [true, null]}}}})\n',
+)
+
 TARGETS = {
+    "terraform": Target(terraform, _TERRAFORM_SEEDS, 2000),
     "quantity": Target(quantity, ("500m", "1.5Gi", "1e3", "-.5E", "+12k"), 80),
     "duration": Target(duration, ("1h30m", "1.5s", "Never", "-10µs", "0"), 80),
     "schedule": Target(

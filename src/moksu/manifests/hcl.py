@@ -3,7 +3,6 @@
 Nothing is evaluated. An expression stays in its manifest as the text `${expression}`.
 """
 
-import json
 import os
 import re
 import textwrap
@@ -12,6 +11,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from moksu.api.errors import InputError
 from moksu.api.fields import FieldPath
@@ -202,8 +203,8 @@ def _scalar(tree: Any, text: str) -> Any:
     written = _written(tree, text)
     if tree.data in ("string", *_LITERALS):
         try:
-            return json.loads(written, strict=False)
-        except ValueError:
+            return msgspec.json.decode(written)
+        except msgspec.DecodeError:
             if tree.data == "string":
                 return written[1:-1]
     return f"${{{' '.join(written.split())}}}"

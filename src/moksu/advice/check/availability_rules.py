@@ -66,7 +66,8 @@ def _surges(subject: Subject, pod_set: PodSet) -> bool:
     "no-spread",
     "warning",
     "Nothing keeps a workload's replicas apart",
-    why="Cheap fleets are tightly packed, so every replica may share one node or zone, and be lost with it.",
+    why="moksu spreads replicas unasked only as far as `--spread-max-cost` allows. Beyond that they may share one "
+    "node or zone, and be lost with it.",
     remedy="Add topology spread constraints over zones and hosts.",
     details="Any spread constraint, pod anti-affinity or host port satisfies it.",
 )
