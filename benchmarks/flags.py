@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from moksu.api.errors import InputError
 from moksu.api.settings import Settings, parse_settings
 
+PRICE_ALONE = {"spread-replicas": "false", "prefer-newer-within": "0%"}
+"""The settings under which a plan is as cheap as the planner can make it."""
+
 
 def add_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(

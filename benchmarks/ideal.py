@@ -15,15 +15,11 @@ import platformdirs
 from benchmarks import flags
 from benchmarks.cases import Case
 from moksu.advice.snapshots import SnapshotBuilder
-from moksu.api.settings import GROUPS
-from moksu.api.settings.fields import settings_of
 from moksu.catalog.file import load_catalog
 from moksu.catalog.types import Catalog
 from moksu.manifests.loading import load
 from moksu.planning.launches import plan_launches
 from moksu.simulation.virtual_time import START
-
-_PRICE_ALONE = {"spread_replicas": "false", "prefer_newer_within": "0"}
 
 
 def ideal_costs(demands: Sequence[Case], catalog_file: Path) -> list[float]:
@@ -39,8 +35,7 @@ def ideal_costs(demands: Sequence[Case], catalog_file: Path) -> list[float]:
 
 
 def _cost(case: Case, catalog: Catalog) -> float:
-    known = {setting.name for group in GROUPS.values() for setting in settings_of(group)}
-    settings = flags.settings({name: value for name, value in _PRICE_ALONE.items() if name in known})
+    settings = flags.settings(flags.PRICE_ALONE)
     with tempfile.TemporaryDirectory() as folder:
         objects = list(load([case.save(Path(folder))], print).objects.values())
     plan = plan_launches(SnapshotBuilder(catalog, settings).from_files(objects), START, settings)

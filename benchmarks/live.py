@@ -1,7 +1,7 @@
 """What a case costs on a real control plane, at the moment when its last pod is running.
 
 Exits 1 if moksu leaves a pod waiting, evicts one, or ends too far above the case's best known cost.
-Where no cost is recorded, the one that `moksu plan` finds for all the pods at once stands in.
+Where no cost is recorded, the one that `moksu plan` finds for all the pods by price alone stands in.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from random import Random
 
 import psutil
 
-from benchmarks import cases
+from benchmarks import cases, flags
 from benchmarks.arena import Arena, open_arena
 from benchmarks.cases import Case
 from benchmarks.contenders import Contender, Moksu, Peer
@@ -101,7 +101,8 @@ def best_known(case: Case, catalog: Path) -> float:
     if recorded := case.targets.get("bestKnown"):
         return float(recorded)
     with tempfile.TemporaryDirectory() as folder:
-        return float(plan_once(case.save(Path(folder)), catalog).plan["hourlyCost"])
+        result = plan_once(case.save(Path(folder)), catalog, *flags.command_line(flags.PRICE_ALONE))
+    return float(result.plan["hourlyCost"])
 
 
 def misses(outcome: Outcome, best: float) -> list[str]:
