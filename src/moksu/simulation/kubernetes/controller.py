@@ -82,7 +82,7 @@ class WorkloadController(Controller, Generic[W, T]):
         self.workloads = server.table(resource)
         self._children = Groups(server.table(children), self._controller_uid)
         self.follow(self.workloads)
-        self.follow(server.table(children), self._controller_keys)
+        server.table(children).listen(self._child_changed)
 
     @abstractmethod
     def sync(self, owner: Record[W], children: list[Record[T]]) -> Json:
@@ -126,17 +126,17 @@ class WorkloadController(Controller, Generic[W, T]):
         owner = controller_of(child)
         return owner["uid"] if owner and owner["kind"] == self.workloads.resource.kind else None
 
-    def _controller_keys(self, child: Record[T]) -> list[str]:
-        owner = controller_of(child)
-        if owner and owner["kind"] == self.workloads.resource.kind:
-            return [f"{child.metadata['namespace']}/{owner['name']}"]
-        return []
+    def _child_changed(self, old: Record[T] | None, new: Record[T] | None) -> None:
+        for child in (old, new):
+            if child and (owner := controller_of(child)) and owner["kind"] == self.workloads.resource.kind:
+                self.add(f"{child.metadata['namespace']}/{owner['name']}")
 
 
 def controller_of(record: Record[Any]) -> Json | None:
-    for owner in record.metadata.get("ownerReferences", ()):
+    owners: Iterable[Json] = record.metadata.get("ownerReferences", ())
+    for owner in owners:
         if owner.get("controller"):
-            return dict(owner)
+            return owner
     return None
 
 
