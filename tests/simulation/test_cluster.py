@@ -36,6 +36,7 @@ def test_the_same_seed_gives_the_same_run():
 async def test_pods_run_on_while_the_controller_is_dead(sim):
     sim.apply(build.pool(), build.deployment("web", 2))
     await sim.until_ready(2)
+    await sim.until(lambda: not sim.nodes()[0].spec.unschedulable)
     sim.kill_controller()
     sim.scale("web", 20)
     sim.delete(PODS, sim.pods()[0].key)

@@ -51,6 +51,14 @@ def _leaves_out(container: Container, name: str) -> bool:
     return name not in container.resources.requests and name not in container.resources.limits
 
 
+def footprint(record: Record[Pod] | None) -> tuple[object, ...]:
+    """All of a pod that can decide where another may go."""
+    if record is None or not record.view.node_name or record.view.terminal:
+        return ()
+    pod = record.view
+    return pod.node_name, pod.labels, pod.deleting, pod.spec.digest
+
+
 def host_ports(pod: Pod) -> list[tuple[str, int]]:
     return [
         (port.protocol, number)
@@ -121,6 +129,8 @@ class Occupancy:
                     _occupy(host, pod.view, 1)
 
     def _pod_changed(self, old: Record[Pod] | None, new: Record[Pod] | None) -> None:
+        if footprint(old) == footprint(new):
+            return
         for record, change in ((old, -1), (new, 1)):
             if record is not None and record.spec.get("nodeName") and not record.view.terminal:
                 self._count(record.view, change)

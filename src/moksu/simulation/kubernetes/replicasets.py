@@ -46,11 +46,15 @@ class ReplicaSets(WorkloadController[ReplicaSet, Pod]):
 
     def _claim(self, owner: Record[ReplicaSet], children: list[Record[Pod]]) -> list[Pod]:
         pods = []
+        selected = None
         for child in children:
-            if not child.view.active:
+            pod = child.view
+            if not pod.active:
                 continue
-            if _selects(owner.view, child.view):
-                pods.append(child.view)
+            # Replicas share their labels, so one match serves for most.
+            if pod.labels is selected or _selects(owner.view, pod):
+                selected = pod.labels
+                pods.append(pod)
             else:
                 self._set_controller(child, owner, [])
         for orphan in self._orphans[owner.metadata["namespace"]]:

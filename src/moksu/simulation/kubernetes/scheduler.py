@@ -17,7 +17,7 @@ from moksu.simulation.kubernetes import volumes
 from moksu.simulation.kubernetes.controller import Controller
 from moksu.simulation.kubernetes.devices import Allocator
 from moksu.simulation.kubernetes.filters import feasible_hosts
-from moksu.simulation.kubernetes.occupancy import Host, Likeness, Occupancy, likeness
+from moksu.simulation.kubernetes.occupancy import Host, Likeness, Occupancy, footprint, likeness
 from moksu.simulation.kubernetes.scores import best_hosts
 
 _NEW, _RETRY = "new", "retry"
@@ -77,7 +77,7 @@ class Scheduler(Controller):
             self._queues[_RETRY if new.view.unschedulable else _NEW][new.key] = new
             if not new.view.unschedulable:
                 self.add(_NEW)
-        elif self._queues[_RETRY] and _footprint(old) != _footprint(new):
+        elif self._queues[_RETRY] and footprint(old) != footprint(new):
             self._book_retry()
 
     def _node_changed(self, old: Record[Node] | None, new: Record[Node] | None) -> None:
@@ -96,10 +96,3 @@ class Scheduler(Controller):
 def _awaits_scheduler(pod: Pod) -> bool:
     ours = pod.spec.scheduler_name == DEFAULT_SCHEDULER and not pod.spec.scheduling_gates
     return not pod.node_name and ours and pod.active
-
-
-def _footprint(record: Record[Pod] | None) -> tuple[Any, ...]:
-    """All of a pod that can decide where another may go."""
-    if record is None or not record.view.node_name or record.view.terminal:
-        return ()
-    return record.view.node_name, record.view.labels, record.view.deleting
