@@ -16,8 +16,13 @@ class PodTemplate(Object):
     template: PodTemplateSpec = PodTemplateSpec()
 
 
+class RollingUpdate(Model):
+    max_surge: int | str = "25%"
+
+
 class Strategy(Model):
     type: str = "RollingUpdate"
+    rolling_update: RollingUpdate | None = None
 
 
 class ClaimTemplate(Object):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from moksu.api.load import LoadTrend
 from moksu.api.settings import Settings
 from moksu.catalog.types import InstanceType
 from moksu.controllers.offerings import Offerings
@@ -17,6 +18,13 @@ from moksu.planning.caches import Caches
 from moksu.planning.snapshot import FIELDS, Snapshot
 from moksu.providers.base import CloudProvider
 from moksu.providers.declaration import AutoMode
+
+
+@dataclass
+class ObservedLoad:
+    trend: LoadTrend = field(default_factory=LoadTrend)
+    eased: asyncio.Event = field(default_factory=asyncio.Event)
+    """It is set when time alone has made the cluster count as quieter."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +43,7 @@ class Context:
     """Held from a snapshot until its claims exist, so that two buyers cannot share one limit's room."""
     nominated_until: dict[str, float] = field(default_factory=dict)
     """By name, the nodes that pending pods are counting on. Disruption leaves them alone until then."""
+    load: ObservedLoad = field(default_factory=ObservedLoad)
     planner_caches: Caches = field(default_factory=Caches)
     serial_numbers: Iterator[int] = field(default_factory=itertools.count)
 
@@ -44,6 +53,7 @@ class Context:
             self.offerings.overlaid().instance_types,
             self.offerings.problems(),
             self.planner_caches,
+            self.load.trend,
         )
 
 
@@ -52,6 +62,7 @@ def snapshot_of(
     instance_types: Mapping[str, tuple[InstanceType, ...]],
     pool_problems: Mapping[str, str],
     caches: Caches | None = None,
+    load: LoadTrend | None = None,
 ) -> Snapshot:
     """Cheap: only the kinds and nodes that changed since the last one are copied."""
     stores: dict[str, Any] = {name: cache.frozen(resource) for resource, name in FIELDS.items()}
@@ -60,6 +71,7 @@ def snapshot_of(
         instance_types=instance_types,
         pool_problems=pool_problems,
         caches=caches or Caches(),
+        load=load or LoadTrend(),
         pods_by_node=cache.pods_by_node.frozen(),
         **stores,
     )

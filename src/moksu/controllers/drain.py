@@ -21,6 +21,7 @@ from moksu.controllers.context import Context
 from moksu.controllers.disruption.surge import ready_to_evict
 from moksu.kube.errors import ApiError, Unreachable
 from moksu.planning.model.pod_protection import protection_of
+from moksu.planning.model.pod_size import eviction_order
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +64,7 @@ class Drainer:
         """Does all that can be done now. None once no pod is left to wait for."""
         now = self._context.clock.now()
         self._asked = {uid: asked for uid, asked in self._asked.items() if asked[0] > now}
-        remaining = sorted((pod for pod in pods if is_drainable(pod, now)), key=lambda pod: pod.key)
+        remaining = sorted((pod for pod in pods if is_drainable(pod, now)), key=eviction_order)
         if now >= deadline:
             # Past the deadline a pod gets one second, and neither a finalizer nor a webhook can add to it.
             late = [pod for pod in remaining if _outlasts(pod, now)]

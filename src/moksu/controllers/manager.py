@@ -21,6 +21,7 @@ from moksu.controllers import (
     disruption,
     garbage,
     lifecycle,
+    load,
     overlays,
     pools,
     provisioning,
@@ -68,7 +69,13 @@ def watched_resources(
 
 
 def controllers(settings: Settings) -> list[Controller]:
-    deciding: list[Controller] = [provisioning.run, disruption.run, state_metrics.run, unreadable.run]
+    deciding: list[Controller] = [
+        load.run,
+        provisioning.run,
+        disruption.run,
+        state_metrics.run,
+        unreadable.run,
+    ]
     if settings.core.dry_run:
         return deciding
     acting: list[Controller] = [

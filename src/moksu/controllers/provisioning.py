@@ -109,7 +109,8 @@ class Provisioner:
             snapshot = context.snapshot()
             needed = _may_need_nodes(snapshot)
             plan = Plan()
-            if needed or any(wanted_nodes(pool, context.settings) for pool in snapshot.pools.values()):
+            keeps_nodes = any(wanted_nodes(pool, context.settings) for pool in snapshot.pools.values())
+            if needed or keeps_nodes or snapshot.load.headroom:
                 plan = await self._plan(self._backoff.without_waiting_pods(snapshot))
             UNSCHEDULABLE.set(sum(len(group.pods) for group in plan.unschedulable))
             PLANNED_COST.set(plan.hourly_cost)

@@ -36,7 +36,7 @@ def needed_rights(
         rights += rights_on(resources.CAPACITY_BUFFERS, "patch", "status")
     if settings.planning.bind_pods:
         rights += rights_on(resources.PODS, "create", "binding")
-    if settings.disruption.surge:
+    if settings.disruption.surge or settings.disruption.nudge_pods:
         rights += rights_on(resources.PODS, "patch")
     if settings.auto.auto:
         rights += _auto_mode(classes, lease_namespace)

@@ -19,7 +19,8 @@ from moksu.planning.constraints.node_share import leave_out_large_nodes
 from moksu.planning.constraints.pod_classes import PodClass, classify, group_replicas
 from moksu.planning.constraints.replica_spread import replica_caps
 from moksu.planning.model.bits import Bits
-from moksu.planning.model.buffers import buffer_pods
+from moksu.planning.model.buffers import buffer_pods, is_stand_in
+from moksu.planning.model.pod_size import size_of
 from moksu.planning.model.spreading import Spreading
 from moksu.planning.plan import Narrowing, Plan, Refusal, Unschedulable
 from moksu.planning.scheduling.attempts import simple_schedule
@@ -35,11 +36,32 @@ from moksu.planning.verifier import PlanFault, verify
 
 
 def plan_provisioning(snapshot: Snapshot, now: float, settings: Settings, *, optimise: bool = True) -> Plan:
-    """Room for the pending pods, those on nodes that are being deleted, and the buffers."""
-    if not (pods := pods_to_place(snapshot) + buffer_pods(snapshot, settings)):
+    """Room for the pending pods, those on nodes that are being deleted, the buffers and the headroom."""
+    if not (
+        pods := [
+            *pods_to_place(snapshot, now, settings),
+            *buffer_pods(snapshot, settings),
+            *snapshot.load.headroom,
+        ]
+    ):
         return Plan()
     parts = independent_parts(snapshot, pods, settings)
-    return joined([_provision(part, own, now, settings, optimise=optimise) for part, own in parts])
+    plan = joined([_provision(part, own, now, settings, optimise=optimise) for part, own in parts])
+    return _without_small_top_ups(plan, snapshot.load.headroom) if snapshot.load.headroom else plan
+
+
+def _without_small_top_ups(plan: Plan, headroom: Sequence[Pod]) -> Plan:
+    """Headroom alone buys a node only once half of it is gone, or each few pods would buy a tiny one."""
+    top_ups = [node for node in plan.new_nodes if node.pods and all(map(is_stand_in, node.pods))]
+    missing = sum(size_of(pod) for node in top_ups for pod in node.pods)
+    if 2 * missing < sum(map(size_of, headroom)):
+        plan = replace(
+            plan,
+            new_nodes=tuple(node for node in plan.new_nodes if not any(node is top_up for top_up in top_ups)),
+        )
+    return replace(
+        plan, unschedulable=tuple(group for group in plan.unschedulable if not is_stand_in(group.pods[0]))
+    )
 
 
 def _provision(
@@ -61,14 +83,12 @@ def plan_placement(
     use_held: bool = True,
     optimise: bool = True,
     ceiling: float = math.inf,
-    any_order: bool = False,
 ) -> Plan:
     """Where just these pods would go if `without_nodes` were gone, and `closed_nodes` took no more.
 
     Nodes go by their own name or their claim's. Those that are gone still count against limits, since a
     replacement starts beside them. Without `use_held`, held and coming nodes are closed too. `ceiling` is the
     price of new nodes above which the caller has no use for the plan, so that it need not be the best.
-    With `any_order`, new nodes have the room to spare that kube-scheduler's own order of placement needs.
 
     Running pods are placed no more concentrated than they are or than the default spreading allows, at any price.
     """
@@ -77,9 +97,7 @@ def plan_placement(
     cluster = cluster_nodes(snapshot)
     closed = cluster.named(closed_nodes) | (0 if use_held else cluster.in_state[NodeState.COMING])
     scope, classes = prepare(snapshot, pods, now, settings, gone=cluster.named(without_nodes), closed=closed)
-    solve = partial(
-        _plan, classes=classes, pending=False, optimise=optimise, ceiling=ceiling, any_order=any_order
-    )
+    solve = partial(_plan, classes=classes, pending=False, optimise=optimise, ceiling=ceiling)
     if any(pod.node_name for pod in pods):
         return solve(scope.with_caps(replica_caps(scope, classes, Spreading(as_at_present=True))))
     return spread_within_price(scope, classes, solve) if optimise else solve(scope)
@@ -90,7 +108,7 @@ def narrow_types(snapshot: Snapshot, pod: Pod, now: float, settings: Settings) -
 
     Empty for a pod that no node at all can take; `plan_provisioning` says why.
     """
-    others = [other_pod for other_pod in pods_to_place(snapshot) if other_pod.key != pod.key]
+    others = [other_pod for other_pod in pods_to_place(snapshot, now, settings) if other_pod.key != pod.key]
     scope, classes = prepare(snapshot, [*others, pod], now, settings)
     own = next(pod_class for pod_class in classes if any(member is pod for member in pod_class.pods))
     if own.problem:
@@ -125,12 +143,11 @@ def _plan(
     pending: bool,
     optimise: bool,
     ceiling: float = math.inf,
-    any_order: bool = False,
 ) -> Plan:
     def simple() -> Schedule:
         return simple_schedule(scope, classes, pending=pending)
 
-    any_order = any_order or (pending and not scope.settings.planning.bind_pods)
+    any_order = pending and not scope.settings.planning.bind_pods
     schedule = simple()
     failures: list[str] = []
     if optimise:
@@ -147,7 +164,9 @@ def _plan(
             failures += faults
         schedule = simple()
     plan = to_plan(schedule)
-    return _without_faulty(replace(plan, verifier_failures=tuple(failures)), verify(scope, plan))
+    return _without_faulty(
+        replace(plan, verifier_failures=tuple(failures)), verify(scope, plan), pending=pending
+    )
 
 
 def _in_dollars(score_bound: float, plan: Plan) -> float | None:
@@ -160,22 +179,26 @@ def _in_dollars(score_bound: float, plan: Plan) -> float | None:
     return min(max(score_bound - disks, 0.0), plan.hourly_cost)
 
 
-def _without_faulty(plan: Plan, faults: Sequence[PlanFault]) -> Plan:
+def _without_faulty(plan: Plan, faults: Sequence[PlanFault], *, pending: bool) -> Plan:
+    """A faulty new node is not bought. A fault on an existing node matters only where pods are evicted for it."""
     if not faults:
         return plan
     faulty = {fault.new_node: fault.message for fault in faults}
+    lost = [
+        (node.pods, faulty[position]) for position, node in enumerate(plan.new_nodes) if position in faulty
+    ]
+    if None in faulty and not pending:
+        lost += [(pods, faulty[None]) for pods in (*plan.on_nodes.values(), *plan.on_claims.values())]
+        plan = replace(plan, on_nodes={}, on_claims={})
     dropped = tuple(
         Unschedulable(
-            pods=tuple(pod for pod in node.pods if pod.workload == workload),
+            pods=tuple(pod for pod in pods if pod.workload == workload),
             refusals=(
-                Refusal(
-                    rule="verifier", message=f"its planned node failed moksu's own check ({faulty[position]})"
-                ),
+                Refusal(rule="verifier", message=f"its planned node failed moksu's own check ({message})"),
             ),
         )
-        for position, node in enumerate(plan.new_nodes)
-        if position in faulty
-        for workload in dict.fromkeys(pod.workload for pod in node.pods)
+        for pods, message in lost
+        for workload in dict.fromkeys(pod.workload for pod in pods)
     )
     return replace(
         plan,

@@ -15,6 +15,7 @@ from moksu.api.capacity import CapacityBuffer
 from moksu.api.class_kinds import kind_of
 from moksu.api.core import LimitRange, Namespace, Node, PriorityClass, RuntimeClass, Service
 from moksu.api.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
+from moksu.api.load import LoadTrend
 from moksu.api.meta import Object
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.nodepool import NodePool
@@ -68,6 +69,7 @@ class Snapshot:
     """Every type that each pool's node class offers, before the pool's own requirements."""
     pool_problems: Mapping[str, str] = field(default_factory=dict)
     """Why a pool can launch nothing now: it is invalid, or its class is missing or not ready."""
+    load: LoadTrend = field(default_factory=LoadTrend)
     caches: Caches = field(default_factory=Caches, repr=False)
     """A caller that plans again and again passes the same one each time."""
     pods_by_node: Mapping[str, tuple[Pod, ...]] = field(default_factory=dict)

@@ -17,7 +17,7 @@ from moksu.api.resources import PDBS
 from moksu.api.text import count, listing
 from moksu.api.workloads import DisruptionBudgetSpec
 from moksu.manifests.document import Document
-from moksu.planning.model.pdbs import Pdbs, is_evicted_by_drain, scaled
+from moksu.planning.model.pdbs import Pdbs, ever_allows, is_evicted_by_drain
 from moksu.planning.model.selectors import describe
 
 # Controllers add these to each pod, so no template shows them.
@@ -117,9 +117,9 @@ def _blockage(coverage: Coverage) -> tuple[str, Fix, Severity | None] | None:
     others = coverage.pods.total()
     present = others + sum(each.replicas for each in coverage.whole)
     fewest = others + sum(each.fewest for each in coverage.whole if each.replicas) or 1
-    if present and not _allows(spec, present):
+    if present and not ever_allows(spec, present):
         return f"{stated} allows no eviction from the {count(present, 'replica')} of {names}", fix, None
-    if not _allows(spec, fewest):
+    if not ever_allows(spec, fewest):
         return f"{stated} will block every drain when {names} has {count(fewest, 'replica')}", fix, "warning"
     if status is not None and status.expected_pods and not status.disruptions_allowed:
         ready = f"{status.current_healthy} of {count(status.expected_pods, 'pod')} ready"
@@ -133,15 +133,6 @@ def _blockage(coverage: Coverage) -> tuple[str, Fix, Severity | None] | None:
 
 def _is_evicted(pod_set: PodSet) -> bool:
     return pod_set.kind != "DaemonSet" or not tolerates(pod_set.spec.tolerations, DISRUPTED)
-
-
-def _allows(spec: DisruptionBudgetSpec, replicas: int) -> bool:
-    if spec.max_unavailable is not None:
-        return scaled(spec.max_unavailable, replicas, unreadable=0) > 0
-    return (
-        spec.min_available is not None
-        and scaled(spec.min_available, replicas, unreadable=replicas) < replicas
-    )
 
 
 def _stated(spec: DisruptionBudgetSpec) -> str:

@@ -33,7 +33,15 @@ class DisruptionSettings:
         "Move pods only for a plan that saves this much: a share of the pool's bill, or dollars an hour.",
     )
     consolidation_move_cost: float = setting(
-        "3%", percentage, "What each moved pod must save besides, as a share of the cost of an average pod."
+        "3%",
+        percentage,
+        "What restarting a pod costs, as a share of an hour of an average pod. Higher is calmer and dearer.",
+    )
+    nudge_pods: bool = setting(
+        "true",
+        boolean,
+        "Steer pods off nodes that are to go, with a `PreferNoSchedule` taint and a low `pod-deletion-cost`. "
+        "It takes the right to patch pods.",
     )
     drift_ready_timeout: float = setting(
         "5m",

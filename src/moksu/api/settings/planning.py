@@ -95,6 +95,11 @@ class PlanningSettings:
         boolean,
         "Plan nodes that keep cheap fallbacks, and ask for spot near the planned price first.",
     )
+    max_headroom: float = setting(
+        "8%",
+        percentage,
+        "Where pods keep arriving, keep room for the next ones, up to this share of what runs. `0%` keeps none.",
+    )
     preference_policy: str = setting(
         "Respect",
         one_of("Respect", "Ignore"),

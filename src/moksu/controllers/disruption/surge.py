@@ -12,6 +12,8 @@ from moksu.controllers.context import Context
 from moksu.kube.errors import KubeError
 from moksu.kube.queue import WorkQueue
 from moksu.kube.store import Index
+from moksu.planning.model.blockers import pod_blocker
+from moksu.planning.model.pdbs import Pdbs
 from moksu.planning.model.surge import (
     SURGE_AFTER,
     SurgeRecord,
@@ -35,19 +37,19 @@ async def ready_to_evict(context: Context, pod: Pod) -> bool:
         if record is None or _reason_to_undo(context, record, context.clock.now()):
             return False
         return not pod.ready or _is_replaced(context, pod, record)
-    deployment = context.cache.store(DEPLOYMENTS).get(pod.workload)
-    if deployment is None or not deployment.spec.replicas or pod.workload_id[0] != "Deployment":
-        return True
-    if deployment.spec.replicas > 1:
-        # Scaling up undoes a surge, yet the pod is still the only one that serves.
-        return SURGE_AFTER not in pod.annotations or not pod.ready or _has_ready_sibling(context, pod)
-    now = context.clock.now()
-    verdict = surge_verdict(pod, context.snapshot(), now, context.settings)
+    now, snapshot = context.clock.now(), context.snapshot()
+    verdict = surge_verdict(pod, snapshot, now, context.settings)
     if verdict is None:
-        return True
-    if verdict.refusal:
+        # Scaling up undoes a surge, yet the pod is still the only one that serves.
+        workload = snapshot.workload_of(pod)
+        undone = SURGE_AFTER in pod.annotations and workload is not None and workload.spec.replicas > 1
+        return not (undone and pod.ready) or _has_ready_sibling(context, pod)
+    if verdict.refusal or (deployment := verdict.deployment) is None:
         context.events.warning(pod, "SurgeRefused", f"Evicting without a surge, since {verdict.refusal}")
         return True
+    stay = pod_blocker([pod], Pdbs(snapshot), snapshot, now, context.settings) if verdict.by_pool else None
+    if stay is not None and not stay.passing:
+        return True  # the Eviction API refuses it, and the drain says why
     if verdict.wait:
         context.events.normal(pod, "SurgeWaiting", f"The surge cannot start yet: {verdict.wait}")
         return False

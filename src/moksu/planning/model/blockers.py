@@ -1,4 +1,7 @@
-"""What keeps a node from being disrupted. A decision and its last recheck both ask here."""
+"""What keeps a node from being disrupted, and whether and when a pod can be evicted.
+
+Provisioning, every kind of move, and the last check before a drain all ask here.
+"""
 
 import math
 from collections.abc import Iterable
@@ -9,7 +12,8 @@ from moksu.api.pod import Pod
 from moksu.api.settings import Settings
 from moksu.api.timestamps import format_timestamp
 from moksu.planning.model.decisions import Cause, Stay
-from moksu.planning.model.pdbs import Pdbs
+from moksu.planning.model.drift import grace_period
+from moksu.planning.model.pdbs import Pdbs, ever_allows
 from moksu.planning.model.planned_pods import is_held, replaced_claims
 from moksu.planning.model.pod_protection import node_protection, protection_of
 from moksu.planning.model.policy import SURGE
@@ -17,6 +21,9 @@ from moksu.planning.model.records import MOVE, move_of
 from moksu.planning.model.resource_claims import shared_claim_of
 from moksu.planning.model.surge import SurgeVerdict, is_asked_for, surge_verdict
 from moksu.planning.snapshot import Snapshot
+
+# A pod that holds its node for longer than this gets new room shortly before it goes.
+_SOON_SECONDS = 900.0
 
 EXPECTING_PODS = Stay(Cause.EXPECTING_PODS, "pods are on their way to it")
 
@@ -74,6 +81,29 @@ def pod_blocker(
     return by_pdb
 
 
+def lingering_pods(
+    claim: NodeClaim | None,
+    pods: Iterable[Pod],
+    pdbs: Pdbs,
+    snapshot: Snapshot,
+    now: float,
+    settings: Settings,
+) -> list[Pod]:
+    """Finds the pods that a drain would not get rid of soon, so that a node bought for them would stand empty."""
+    deadline = math.inf
+    if claim is not None:
+        started = min(claim.deleted_at or now, now)
+        deadline = min(claim.termination_deadline, started + grace_period(claim))
+    lingering = []
+    for pod in pods:
+        stay = pod_blocker([pod], pdbs, snapshot, now, settings) if pod.movable else None
+        if stay is not None and not stay.passing:
+            evicted_at = min(stay.until or math.inf, deadline - pod.spec.termination_grace_period_seconds)
+            if evicted_at > now + _SOON_SECONDS:
+                lingering.append(pod)
+    return lingering
+
+
 def _pdb_blocker(pod: Pod, pdbs: Pdbs, verdict: SurgeVerdict | None, snapshot: Snapshot) -> Stay | None:
     guarding = pdbs.guarding(pod)
     if not guarding:
@@ -96,13 +126,17 @@ def _pdb_blocker(pod: Pod, pdbs: Pdbs, verdict: SurgeVerdict | None, snapshot: S
     if verdict is not None:
         if obstacle := verdict.refusal or verdict.wait:
             message += f", which cannot surge: {obstacle}"
+        elif verdict.by_pool and not ever_allows(pdb.spec, 2):
+            message += f", and only {SURGE} on the workload itself passes a budget that never allows one"
         elif status.current_healthy >= status.desired_healthy:
             return None  # the replacement will give it one to spare
-    return Stay(Cause.PDB, message, blocker)
+    return Stay(Cause.PDB, message, blocker, passing=ever_allows(pdb.spec, status.expected_pods))
 
 
 def _surge_blocker(pod: Pod, verdict: SurgeVerdict | None) -> Stay | None:
     """A drain that would only wait for the surge is not begun."""
     if verdict is None or not verdict.wait:
         return None
-    return Stay(Cause.POD_ANNOTATION, f"pod {pod.key} cannot surge: {verdict.wait}", f"Pod/{pod.key}")
+    return Stay(
+        Cause.POD_ANNOTATION, f"pod {pod.key} cannot surge: {verdict.wait}", f"Pod/{pod.key}", passing=True
+    )

@@ -9,6 +9,7 @@ from moksu.api.capacity import ACTIVE_CAPACITY, CapacityBuffer
 from moksu.api.errors import InputError
 from moksu.api.meta import ObjectMeta, OwnerReference
 from moksu.api.pod import Pod, shared_spec
+from moksu.api.podspec import Affinity
 from moksu.api.quantity import parse_resources
 from moksu.api.settings import Settings
 from moksu.api.workloads import PodTemplateSpec, Workload
@@ -18,6 +19,7 @@ from moksu.planning.snapshot import Snapshot
 MAX_BUFFER_PODS = 20_000
 
 _PREFIX = "buffer:"
+_HEADROOM = f"{_PREFIX}headroom:"
 _KIND = "CapacityBuffer"
 
 
@@ -118,3 +120,26 @@ def _size(buffer: CapacityBuffer, requests: dict[str, int], workload_replicas: i
     if min([*wanted, *caps]) < 0 or count > MAX_BUFFER_PODS:
         raise InputError(f"its size must be from 0 to {MAX_BUFFER_PODS} pods, and no field may be negative")
     return count
+
+
+def stand_in(pod: Pod, number: int) -> Pod:
+    """Makes a pod that exists only in plans, and takes the same room as this one on the same kind of node."""
+    spec = replace(
+        pod.spec,
+        affinity=Affinity(node_affinity=pod.spec.affinity.node_affinity),
+        topology_spread_constraints=(),
+        volumes=(),
+        scheduling_gates=(),
+    )
+    name = f"{_HEADROOM}{pod.workload.partition('/')[2]}"
+    meta = ObjectMeta(
+        name=f"{name}-{number}",
+        namespace=pod.namespace,
+        resource_version=pod.metadata.resource_version,
+        owner_references=(OwnerReference(kind=_KIND, name=name, controller=True),),
+    )
+    return Pod(metadata=meta, spec=shared_spec(spec), unschedulable=True)
+
+
+def is_stand_in(pod: Pod) -> bool:
+    return is_virtual(pod) and pod.name.startswith(_HEADROOM)

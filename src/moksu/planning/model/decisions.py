@@ -20,9 +20,35 @@ class Reason(StrEnum):
     """Pods go back to spot, or to a pool of higher weight."""
 
     @property
+    def traits(self) -> "Traits":
+        return _TRAITS[self]
+
+    @property
     def budgeted_as(self) -> "Reason":
-        """Budgets know only the first three."""
-        return {Reason.EXPIRED: Reason.DRIFTED, Reason.RETURNING: Reason.UNDERUTILIZED}.get(self, self)
+        return self.traits.budgeted_as
+
+
+@dataclass(frozen=True)
+class Traits:
+    """How the moves of one reason differ from the others."""
+
+    budgeted_as: Reason
+    """Budgets know only three reasons."""
+    necessary: bool = False
+    """The node has to go whatever that costs, so a termination grace period overrides what protects its pods."""
+    must_save: bool = False
+    """The move is pointless if its replacements turn out to cost as much."""
+    tests_replacements: bool = False
+    """The new nodes differ from the old, so their failure pauses the pool."""
+
+
+_TRAITS = {
+    Reason.EMPTY: Traits(Reason.EMPTY),
+    Reason.UNDERUTILIZED: Traits(Reason.UNDERUTILIZED, must_save=True),
+    Reason.RETURNING: Traits(Reason.UNDERUTILIZED),
+    Reason.DRIFTED: Traits(Reason.DRIFTED, necessary=True, tests_replacements=True),
+    Reason.EXPIRED: Traits(Reason.DRIFTED, necessary=True),
+}
 
 
 BUDGET_REASONS = (Reason.EMPTY, Reason.UNDERUTILIZED, Reason.DRIFTED)
@@ -49,6 +75,7 @@ class Cause(StrEnum):
     UNKNOWN_PRICE = "unknown-price"
     FRESH_REPLACEMENT = "fresh-replacement"
     GENTLER_PLAN = "gentler-plan"
+    SCALING_UP = "scaling-up"
     NO_ROOM = "no-room"
     SPOT_TO_SPOT = "spot-to-spot"
     SAVING_TOO_SMALL = "saving-too-small"
@@ -80,11 +107,13 @@ class Stay:
     """The object responsible, as `Kind/namespace/name` or `Kind/name`."""
     until: float | None = None
     """When this cause ends by itself, if that is known."""
+    passing: bool = False
+    """The cause should end within minutes, as when a PDB waits for a pod to become Ready."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Move:
-    """Nodes that go together, and where their pods go. It is carried out in steps that fit the budgets."""
+    """Nodes that go together, and where their pods go. It fits the budgets, and is safe to stop after."""
 
     reason: Reason
     claims: tuple[NodeClaim, ...]
@@ -95,6 +124,8 @@ class Move:
     """The pods that go to existing nodes, by node name."""
     saving: float = 0.0
     """The saving in dollars an hour. Drift and expiry may cost money."""
+    leads_on: bool = False
+    """The new nodes have room for the pods of later moves, which bring the saving."""
     forced: bool = False
     """Expiry that no budget or annotation holds back."""
 
@@ -117,6 +148,8 @@ class DisruptionPlan:
     """The dollars an hour that no set of a pool's types could undercut for its pods, by pool."""
     eligible: Mapping[Reason, int] = field(default_factory=dict)
     """The nodes that only a budget, or the lack of anything cheaper, keeps."""
+    unwanted: frozenset[str] = frozenset()
+    """The claims that are to go sooner or later, so that pods should be steered away from them."""
     next_look: float = math.inf
     """When time alone may next let an empty, drifted or expired node go."""
     next_search: float = math.inf

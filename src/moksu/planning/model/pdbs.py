@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from moksu.api.core import DISRUPTED, tolerates
 from moksu.api.pod import Pod
-from moksu.api.workloads import DisruptionBudgetStatus, PodDisruptionBudget
+from moksu.api.workloads import DisruptionBudgetSpec, DisruptionBudgetStatus, PodDisruptionBudget
 from moksu.planning.snapshot import Snapshot
 
 _ANY_LABELS = ("", "")
@@ -78,3 +78,13 @@ def scaled(amount: int | str, total: int, *, unreadable: int) -> int:
         return amount
     percent = amount.removesuffix("%")
     return math.ceil(int(percent) * total / 100) if percent != amount and percent.isdecimal() else unreadable
+
+
+def ever_allows(spec: DisruptionBudgetSpec, replicas: int) -> bool:
+    """Whether the budget lets a pod go when all of so many replicas are Ready."""
+    if spec.max_unavailable is not None:
+        return scaled(spec.max_unavailable, replicas, unreadable=0) > 0
+    return (
+        spec.min_available is not None
+        and scaled(spec.min_available, replicas, unreadable=replicas) < replicas
+    )

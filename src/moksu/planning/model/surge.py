@@ -17,8 +17,10 @@ from moksu.api.settings.fields import boolean
 from moksu.api.timestamps import format_timestamp, parse_timestamp
 from moksu.api.workloads import Deployment
 from moksu.planning.caches import CacheKey, Memo
+from moksu.planning.model.pdbs import scaled
 from moksu.planning.model.policy import SURGE
 from moksu.planning.model.records import encode, read
+from moksu.planning.model.spreading import is_replicated
 from moksu.planning.snapshot import Snapshot
 
 SURGE_AFTER = declare(
@@ -41,11 +43,13 @@ class SurgeRecord(Model):
 
 @dataclass(frozen=True)
 class SurgeVerdict:
-    deployment: Deployment
+    deployment: Deployment | None
     refusal: str = ""
     """Why two copies would be unsafe, so that the pod is evicted like any other."""
     wait: str = ""
     """Why the surge cannot start yet."""
+    by_pool: bool = False
+    """Only its pool asks for the surge, and not the workload's owner."""
 
 
 def surge_of(pod: Pod) -> SurgeRecord | None:
@@ -66,32 +70,34 @@ def is_asked_for(snapshot: Snapshot) -> bool:
 
 
 def surge_verdict(pod: Pod, snapshot: Snapshot, now: float, settings: Settings) -> SurgeVerdict | None:
-    """Returns None unless the pod is the only replica of a Deployment, is Ready, and has been opted in."""
-    owner = pod.controller
-    if not settings.disruption.surge or owner is None or owner.kind != "ReplicaSet" or not pod.ready:
+    """Returns None unless the pod is Ready, has been opted in, and is its workload's only replica."""
+    if not settings.disruption.surge or not pod.ready or not is_replicated(pod):
         return None
-    deployment = snapshot.deployments.get(pod.workload)
-    if deployment is None or deployment.spec.replicas != 1 or POD_TEMPLATE_HASH not in pod.labels:
+    workload = snapshot.workload_of(pod)
+    if workload is not None and workload.spec.replicas != 1:
         return None
     node = snapshot.nodes.get(pod.node_name)
     pool = snapshot.pools.get(node.labels.get(NODE_POOL, "")) if node else None
-    asked = (
-        source.annotations[SURGE]
-        for source in (pod, deployment, pool)
-        if source and SURGE in source.annotations
-    )
+    asker = next((source for source in (pod, workload, pool) if source and SURGE in source.annotations), None)
+    deployment = workload if isinstance(workload, Deployment) and POD_TEMPLATE_HASH in pod.labels else None
     try:
-        if not boolean(next(asked, "false").strip()):
+        if asker is None or not boolean(asker.annotations[SURGE].strip()):
             return None
     except InputError as error:
-        return SurgeVerdict(deployment, wait=f"{SURGE}: {error}")
+        return SurgeVerdict(deployment, wait=f"{SURGE}: {error}") if deployment else None
+    if deployment is None:
+        owner = (workload and workload.controller) or pod.controller
+        refusal = f"it belongs to a {owner.kind if owner else 'pod'}, and only a Deployment can surge"
+        return SurgeVerdict(None, refusal=refusal) if workload else None
     if refusal := _refusal(pod, deployment, snapshot):
         return SurgeVerdict(deployment, refusal=refusal)
     if now < _retry_time(pod):
         return SurgeVerdict(deployment, wait="its last surge was undone")
     status = deployment.status
     rolling = status.replicas > 1 or status.observed_generation < deployment.metadata.generation
-    return SurgeVerdict(deployment, wait="its Deployment is rolling out" if rolling else "")
+    return SurgeVerdict(
+        deployment, wait="its Deployment is rolling out" if rolling else "", by_pool=asker is pool
+    )
 
 
 def start_patch(pod: Pod, deployment: Deployment, now: float) -> Json | None:
@@ -147,6 +153,10 @@ def _retry_time(pod: Pod) -> float:
 def _refusal(pod: Pod, deployment: Deployment, snapshot: Snapshot) -> str:
     if deployment.spec.strategy.type == "Recreate":
         return "its Deployment's strategy is Recreate"
+    if (rolling := deployment.spec.strategy.rolling_update) and not scaled(
+        rolling.max_surge, 1, unreadable=0
+    ):
+        return "its Deployment's maxSurge is 0"
     for volume in pod.spec.volumes:
         if volume.in_tree_driver:
             return f"its volume {volume.name} has a single writer"

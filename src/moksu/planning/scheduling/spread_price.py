@@ -1,9 +1,9 @@
 """Weighs the default spreading against what it costs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from moksu.api.quantity import CPU, MEMORY
+from moksu.api.pod import WorkloadId
 from moksu.planning.capacity.limits import counted_nodes_of
 from moksu.planning.capacity.scope import Scope
 from moksu.planning.constraints.concentration import concentrated
@@ -11,7 +11,7 @@ from moksu.planning.constraints.pod_classes import PodClass
 from moksu.planning.constraints.replica_spread import replica_caps
 from moksu.planning.model.bits import lowest
 from moksu.planning.model.spreading import Spreading
-from moksu.planning.plan import NewNode, Plan
+from moksu.planning.plan import Plan
 
 _ROUNDING = 1e-9
 
@@ -38,20 +38,8 @@ def spread_within_price(scope: Scope, classes: Sequence[PodClass], solve: Callab
         if sound and extra <= allowed and len(concentrated(scope, plan, caps)) < len(unspread):
             return replace(plan, lower_bound=cheapest.lower_bound)
         if spreading == Spreading():
-            idle = [node for node in plan.new_nodes if _is_mostly_idle(node)]
-            least = {
-                pod_class.pods[0].workload_id: scope.table.prices[lowest(pod_class.offerings)]
-                for pod_class in classes
-            }
-            # Other pods on such a node are only using up its room.
-            costly = frozenset(
-                pod.workload_id
-                for node in idle
-                for pod in node.pods
-                if 2 * least[pod.workload_id] > node.price
-            )
-            to_blame = extra - sum(node.price for node in idle) <= allowed
-            if costly and to_blame and not costly.issuperset(unspread):
+            costly = frozenset(_costly(scope, classes, allowed)).intersection(unspread)
+            if 0 < len(costly) < len(unspread):
                 attempts.append(Spreading(exempt=costly))
             attempts += [Spreading(zone_share=1), Spreading(zone_share=None)]
     return cheapest
@@ -64,7 +52,11 @@ def _bill(scope: Scope, plan: Plan) -> float:
     return plan.hourly_cost + sum(existing)
 
 
-def _is_mostly_idle(node: NewNode) -> bool:
-    """Such a node is there only to keep its pods apart from their twins."""
-    room = node.choice.instance_type.allocatable
-    return all(2 * node.requests.get(name, 0) < room.get(name, 0) for name in (CPU, MEMORY))
+def _costly(scope: Scope, classes: Sequence[PodClass], allowed: float) -> Iterator[WorkloadId]:
+    """Finds the workloads that fit their cheapest node, where a second such node would cost too much."""
+    for pod_class in classes:
+        cheapest = lowest(pod_class.offerings)
+        if cheapest >= 0 and scope.table.prices[cheapest] > allowed:
+            together = {name: amount * len(pod_class.pods) for name, amount in pod_class.requests.items()}
+            if scope.room.holding(together) >> cheapest & 1:
+                yield pod_class.pods[0].workload_id

@@ -1,0 +1,95 @@
+"""Follows what the cluster's pods request, so that plans can allow for what is likely to come."""
+
+import asyncio
+import math
+from collections import defaultdict, deque
+from dataclasses import replace
+
+from moksu.api.load import HOUR, LoadTrend
+from moksu.api.pod import Pod, WorkloadId
+from moksu.controllers.context import Context
+from moksu.kube.queue import wait_for
+from moksu.planning.model.load_history import SAMPLE_SECONDS, LoadHistory
+from moksu.planning.model.pod_size import size_of
+
+_REFRESH_SECONDS = 60.0
+# A StatefulSet replaces an evicted pod only once that has ended.
+_REPLACED_WITHIN_SECONDS = 120.0
+
+
+async def run(context: Context) -> None:
+    await _Follower(context).run()
+
+
+class _Follower:
+    """The history is kept in memory. After a restart the cluster counts as quiet until it shows otherwise."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._history = LoadHistory()
+        self._changed = asyncio.Event()
+        self._level = 0.0
+        self._running = 0.0
+        self._arrivals: list[Pod] = []
+        self._evicted: dict[WorkloadId, deque[float]] = defaultdict(deque)
+        self._moved: dict[str, float] = {}
+        context.cache.pods.subscribe(self._pod_changed)
+
+    async def run(self) -> None:
+        context = self._context
+        while True:
+            now, before = context.clock.now(), context.load.trend
+            rose = self._history.record(now, round(self._level, 6), self._arrivals)
+            self._arrivals = []
+            self._moved = {key: since for key, since in self._moved.items() if now < since + HOUR}
+            self._evicted = defaultdict(
+                deque,
+                {
+                    key: times
+                    for key, times in self._evicted.items()
+                    if times and now < times[-1] + _REPLACED_WITHIN_SECONDS
+                },
+            )
+            trend = self._history.trend(now, self._running * context.settings.planning.max_headroom)
+            context.load.trend = replace(trend, moved=dict(self._moved))
+            if rose and trend.headroom:
+                context.replan.set()
+            if _has_eased(before, trend):
+                context.load.eased.set()
+            await wait_for(self._changed, _REFRESH_SECONDS if trend.churning else None)
+            await asyncio.sleep(SAMPLE_SECONDS)
+            self._changed.clear()
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        (before, ran), (after, runs) = _measure(old), _measure(new)
+        self._running += after * runs - before * ran
+        if before == after:
+            return
+        self._level += after - before
+        self._changed.set()
+        now = self._context.clock.now()
+        if old is not None and ran and not after and self._is_draining(old.node_name):
+            self._evicted[old.workload_id].append(now)
+        elif new is not None and not before:
+            if evictions := self._evicted.get(new.workload_id):
+                evictions.popleft()
+                self._moved[new.key] = now
+            else:
+                self._arrivals.append(new)
+
+    def _is_draining(self, node_name: str) -> bool:
+        node = self._context.cache.nodes.get(node_name)
+        return node is not None and node.deleting
+
+
+def _measure(pod: Pod | None) -> tuple[float, bool]:
+    """Returns what the pod adds to the load, and whether it has a node."""
+    return (size_of(pod), bool(pod.node_name)) if pod is not None and pod.movable else (0.0, False)
+
+
+def _has_eased(before: LoadTrend, after: LoadTrend) -> bool:
+    """Whether a saving may now be worth making that was not, although no pod has changed."""
+    doubled = math.floor(math.log2(after.horizon)) > math.floor(math.log2(before.horizon))
+    return (
+        doubled or (bool(before.headroom) and not after.headroom) or (before.churning and not after.churning)
+    )
