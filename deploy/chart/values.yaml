@@ -15,8 +15,10 @@ settings:
   auto: false
   # Bind planned pods to their new nodes. The right to do so is granted only while this is on.
   bindPods: true
-  # Start a replacement before evicting, for workloads that ask. The right to patch pods comes and goes with it.
+  # Start a replacement before evicting, for workloads that ask.
   surge: true
+  # Steer pods off nodes that are to go. The right to patch pods is granted only while this or surge is on.
+  nudgePods: true
   # Only watch and report. No right to write is granted while this is on.
   dryRun: false
   # To replace a Karpenter in another namespace, name that namespace, so that the two share one Lease.

@@ -65,7 +65,7 @@ securityContext:
 {{- end }}
 {{- $_ = set $env "LEADER_ELECTION_NAMESPACE" (include "moksu.leaseNamespace" .) }}
 {{- range $extra := .Values.controller.env }}
-{{- range $name := list "auto" "bindPods" "surge" "dryRun" "leaderElectionName" "leaderElectionNamespace" }}
+{{- range $name := list "auto" "bindPods" "surge" "nudgePods" "dryRun" "leaderElectionName" "leaderElectionNamespace" }}
 {{- if eq $extra.name (dig $name "variable" "" $known) }}
 {{- fail (printf "controller.env sets %s, on which RBAC depends: set settings.%s instead" $extra.name $name) }}
 {{- end }}

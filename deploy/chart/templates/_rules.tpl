@@ -83,7 +83,7 @@
   resources: [pods/binding]
   verbs: [create]
 {{- end }}
-{{- if include "moksu.isOn" (list . "surge") }}
+{{- if or (include "moksu.isOn" (list . "surge")) (include "moksu.isOn" (list . "nudgePods")) }}
 - apiGroups: [""]
   resources: [pods]
   verbs: [patch]

@@ -7,7 +7,7 @@
 {{- end }}
 {{- $extraArgs := .Values.controller.extraArgs | default list }}
 {{- range $extraArgs }}
-{{- if regexMatch "^--(no-)?(provider|auto|bind-pods|surge|dry-run|feature-gates|disable-leader-election|leader-election-name|leader-election-namespace)(=|$)" . }}
+{{- if regexMatch "^--(no-)?(provider|auto|bind-pods|surge|nudge-pods|dry-run|feature-gates|disable-leader-election|leader-election-name|leader-election-namespace)(=|$)" . }}
 {{- fail (printf "controller.extraArgs has %s, on which the rest of the chart depends: set its value under settings instead" .) }}
 {{- end }}
 {{- end }}

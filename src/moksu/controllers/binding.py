@@ -1,7 +1,7 @@
 """Binds planned pods to the nodes that are held for them, and ends each hold.
 
-Holds end by their deadline whatever else fails, so the worst that a fault here can do is leave
-the pods to kube-scheduler.
+Only a new node is ever held. Holds end by their deadline whatever else fails, so the worst that a fault here
+can do is leave the pods to kube-scheduler.
 """
 
 import asyncio
@@ -20,12 +20,12 @@ from moksu.api.pod import Pod
 from moksu.api.resources import PODS
 from moksu.controllers.concurrency import run_all
 from moksu.controllers.context import Context
-from moksu.controllers.holds import end_hold, start_hold
+from moksu.controllers.holds import end_hold
 from moksu.kube.errors import Conflict, NotFound
 from moksu.kube.queue import Passes, wait_for
 from moksu.kube.store import Index
 from moksu.planning.binding import plan_bindings
-from moksu.planning.model.planned_pods import awaited_pods, hold_deadline, is_held, replaced_claims
+from moksu.planning.model.planned_pods import hold_deadline, is_held, replaced_claims
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +34,10 @@ HOLDS_ENDED = Counter("moksu_holds_ended_total", "Holds that have ended.", ("rea
 
 _RECHECK_SECONDS = 5.0
 _PAUSE_SECONDS = 0.02
-# A StatefulSet recreates a pod only after the old one has gone, which may be with its node.
-_LINGER_SECONDS = 5.0
+# Other controllers read the cordon of a node with pods as a drain.
+_IN_USE_SECONDS = 20.0
+# A node that is not initialised by then may never be, and can still run other pods.
+_STARTING_SECONDS = 900.0
 
 
 async def run(context: Context) -> None:
@@ -47,15 +49,12 @@ class Binder:
         self._context = context
         self._changed = asyncio.Event()
         self._held = Index(context.cache.nodes, lambda node: "held" if is_held(node) else None)
-        self._awaiting_until: dict[str, float] = {}
-        """By name, the nodes whose pods are still being drained from the nodes that they replace."""
+        self._in_use_since: dict[str, float] = {}
         self._recheck_after = _RECHECK_SECONDS
         self._unsure: set[str] = set()
         """Pods that may be on a node before the watch shows it, as when a binding's answer was lost."""
-        self._read: set[str] = set()
-        """The held nodes whose pods have been read from the API server since their hold began."""
         context.cache.pods.listen(self._pod_changed)
-        context.cache.nodes.subscribe(self._node_changed)
+        context.cache.nodes.subscribe(self._wake)
         context.cache.claims.subscribe(self._wake)
 
     async def run(self) -> None:
@@ -74,11 +73,13 @@ class Binder:
 
     def _next_check(self) -> float | None:
         held, now = self._held.get("held"), self._context.clock.now()
-        self._awaiting_until = {name: until for name, until in self._awaiting_until.items() if until > now}
+        self._in_use_since = {
+            node.name: self._in_use_since[node.name] for node in held if node.name in self._in_use_since
+        }
         if not held:
             return None
         return max(
-            1.0, min(_RECHECK_SECONDS, self._recheck_after, *(hold_deadline(node) - now for node in held))
+            1.0, min(_RECHECK_SECONDS, self._recheck_after, *(self._deadline(node) - now for node in held))
         )
 
     async def _bind(self) -> frozenset[str]:
@@ -101,20 +102,8 @@ class Binder:
 
     async def _catch_up(self) -> bool:
         """Reads what a lagging watch could hide, and so overfill a node. False if a read failed."""
-        cache = self._context.cache
-        claims = ((node.name, cache.claim_of(node)) for node in self._held.get("held"))
-        # Only a node that takes the pods of others can have been open to kube-scheduler before its hold.
-        takers = {name for name, claim in claims if claim and replaced_claims(claim)}
-        await run_all(
-            [partial(self._look_up, key) for key in sorted(self._unsure)]
-            + [partial(self._read_pods, name) for name in sorted(takers - self._read)]
-        )
-        return not self._unsure and takers <= self._read
-
-    async def _read_pods(self, node_name: str) -> None:
-        for pod in await self._context.client.list(PODS, fields=f"spec.nodeName={node_name}"):
-            self._context.cache.pods.observe(pod)
-        self._read.add(node_name)
+        await run_all(partial(self._look_up, key) for key in sorted(self._unsure))
+        return not self._unsure
 
     async def _look_up(self, key: str) -> None:
         if pod := await self._context.client.get(PODS, key):
@@ -146,23 +135,18 @@ class Binder:
 
     async def _review(self, node: Node, finished: bool) -> None:
         context = self._context
-        now = context.clock.now()
+        now, claim = context.clock.now(), context.cache.claim_of(node)
         if node.deleting:
             return
         if not node.spec.unschedulable:
             reason = "uncordoned"
         elif not context.settings.planning.bind_pods:
             reason = "binding_off"
-        elif self._awaits_drained_pods(node):
-            if hold_deadline(node) < now + 2 * _RECHECK_SECONDS:
-                until = now + context.settings.core.hold_duration
-                await context.client.update(
-                    node, lambda each: start_hold(each, until) if is_held(each) else None
-                )
-            return
+        elif claim is not None and replaced_claims(claim):
+            reason = "finished"  # only an earlier release held a node for the pods of a move
         elif finished:
             reason = "finished"
-        elif hold_deadline(node) <= now:
+        elif self._deadline(node) <= now:
             reason = "deadline"
         else:
             return
@@ -174,15 +158,16 @@ class Binder:
         HOLDS_ENDED.labels(reason).inc()
         log.debug("ended a hold", extra={"node": node.name, "reason": reason})
 
-    def _awaits_drained_pods(self, node: Node) -> bool:
-        cache, now = self._context.cache, self._context.clock.now()
+    def _deadline(self, node: Node) -> float:
+        """A hold's clock starts when its node is initialised, and runs out soon after its first ordinary pod."""
+        cache = self._context.cache
         claim = cache.claim_of(node)
-        replaced = replaced_claims(claim) if claim else ()
-        if claim is None or not replaced or not awaited_pods(claim, cache.pods_by_node.get(node.name)):
-            return False
-        if any(cache.claims.get(name) for name in replaced):
-            self._awaiting_until[node.name] = now + _RECHECK_SECONDS + _LINGER_SECONDS
-        return self._awaiting_until.get(node.name, 0) > now
+        starting = claim is not None and not claim.deleting and not claim.is_true(INITIALIZED)
+        deadline = hold_deadline(node) + starting * _STARTING_SECONDS
+        if any(pod.movable for pod in cache.pods_by_node.get(node.name)):
+            since = self._in_use_since.setdefault(node.name, self._context.clock.now())
+            deadline = min(deadline, since + _IN_USE_SECONDS)
+        return deadline
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         """Only where pods are matters here, and not whether they are ready."""
@@ -190,11 +175,6 @@ class Binder:
             self._unsure.add(new.key)  # a late event from before its binding has undone what was assumed
         if old is None or new is None or _placement(old) != _placement(new):
             self._wake(old, new)
-
-    def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        if old is not None and not (new and is_held(old) and is_held(new)):
-            self._read.discard(old.name)
-        self._wake(old, new)
 
     def _wake(self, old: Object | None, new: Object | None) -> None:
         if self._held.first("held"):

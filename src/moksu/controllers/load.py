@@ -1,18 +1,24 @@
 """Follows what the cluster's pods request, so that plans can allow for what is likely to come."""
 
 import asyncio
+import heapq
 import math
-from collections import defaultdict, deque
+import zlib
+from collections import Counter, defaultdict, deque
 from dataclasses import replace
 
+from moksu.api.labels import ZONE
 from moksu.api.load import HOUR, LoadTrend
 from moksu.api.pod import Pod, WorkloadId
+from moksu.api.resources import DEPLOYMENTS
 from moksu.controllers.context import Context
 from moksu.kube.queue import wait_for
 from moksu.planning.model.load_history import SAMPLE_SECONDS, LoadHistory
 from moksu.planning.model.pod_size import size_of
+from moksu.planning.model.spreading import is_replicated
 
 _REFRESH_SECONDS = 60.0
+_SAMPLE_PODS = 100
 # A StatefulSet replaces an evicted pod only once that has ended.
 _REPLACED_WITHIN_SECONDS = 120.0
 
@@ -30,7 +36,12 @@ class _Follower:
         self._changed = asyncio.Event()
         self._level = 0.0
         self._running = 0.0
+        self._replicas = Counter[str]()
+        self._sizes: dict[str, float] = {}
+        """A pod's size, for each Deployment that has changed lately or has a surge."""
         self._arrivals: list[Pod] = []
+        self._sampled: list[Pod] = []
+        self._sampled_at = -math.inf
         self._evicted: dict[WorkloadId, deque[float]] = defaultdict(deque)
         self._moved: dict[str, float] = {}
         context.cache.pods.subscribe(self._pod_changed)
@@ -39,7 +50,7 @@ class _Follower:
         context = self._context
         while True:
             now, before = context.clock.now(), context.load.trend
-            rose = self._history.record(now, round(self._level, 6), self._arrivals)
+            rose = self._history.record(now, self._level, self._surge(), self._arrivals)
             self._arrivals = []
             self._moved = {key: since for key, since in self._moved.items() if now < since + HOUR}
             self._evicted = defaultdict(
@@ -50,7 +61,10 @@ class _Follower:
                     if times and now < times[-1] + _REPLACED_WITHIN_SECONDS
                 },
             )
-            trend = self._history.trend(now, self._running * context.settings.planning.max_headroom)
+            zones = sorted({claim.labels.get(ZONE, "") for claim in context.cache.claims.values()} - {""})
+            trend = self._history.trend(
+                now, self._running * context.settings.planning.max_headroom, zones, self._sample(now)
+            )
             context.load.trend = replace(trend, moved=dict(self._moved))
             if rose and trend.headroom:
                 context.replan.set()
@@ -60,12 +74,40 @@ class _Follower:
             await asyncio.sleep(SAMPLE_SECONDS)
             self._changed.clear()
 
+    def _sample(self, now: float) -> list[Pod]:
+        """Names are random enough, so the first by their hash make a fair sample that changes little."""
+        if self._context.load.trend.churning and now >= self._sampled_at + _REFRESH_SECONDS:
+            replicas = (
+                pod for pod in self._context.cache.pods.values() if pod.node_name and is_replicated(pod)
+            )
+            self._sampled = heapq.nsmallest(
+                _SAMPLE_PODS, replicas, key=lambda pod: zlib.crc32(pod.name.encode())
+            )
+            self._sampled_at = now
+        return self._sampled
+
+    def _surge(self) -> float:
+        """Adds up the pods that Deployments have beyond their replicas, as in a rollout."""
+        deployments, total = self._context.cache.store(DEPLOYMENTS), 0.0
+        for key, size in list(self._sizes.items()):
+            deployment = deployments.get(key)
+            if deployment is not None and (extra := self._replicas[key] - deployment.spec.replicas) > 0:
+                total += extra * size
+                continue
+            del self._sizes[key]
+            if not self._replicas[key]:
+                del self._replicas[key]
+        return total
+
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         (before, ran), (after, runs) = _measure(old), _measure(new)
         self._running += after * runs - before * ran
         if before == after:
             return
         self._level += after - before
+        if (pod := new or old) and pod.workload_id[0] == "Deployment":
+            self._replicas[pod.workload] += bool(after) - bool(before)
+            self._sizes[pod.workload] = after or before
         self._changed.set()
         now = self._context.clock.now()
         if old is not None and ran and not after and self._is_draining(old.node_name):

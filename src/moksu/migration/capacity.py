@@ -1,8 +1,7 @@
 """Room for a batch's pods, Ready before the first of them is evicted.
 
-The room is reserved as for the controller's own moves: a claim lists the pods and the nodes that they come
-from, and its node is held, so that the controller binds them. This process renews those holds. If it dies,
-they lapse, and kube-scheduler places the pods.
+As in the controller's own moves, kube-scheduler places the evicted pods, so the room is planned for its way of
+placing them. The nodes that have it are protected from consolidation until the batch is over.
 """
 
 import math
@@ -17,17 +16,16 @@ from moksu.api.pod import Pod
 from moksu.api.resources import NODE_CLASSES
 from moksu.api.text import count
 from moksu.controllers.claims import create_claim
-from moksu.controllers.holds import end_hold, start_hold
+from moksu.controllers.holds import end_hold
 from moksu.kube.patches import combine, set_annotations
 from moksu.migration import marks
 from moksu.migration.session import Session, Wait
+from moksu.planning.disruption.planner import plan_drain
 from moksu.planning.model import planned_pods as planned
 from moksu.planning.plan import NewNode, Plan
-from moksu.planning.planner import plan_placement
 
 _REPLAN_SECONDS = 5.0
 _RELAUNCH_SECONDS = 30.0
-_PENDING_SECONDS = 30.0
 
 
 def _lack_of_room(plan: Plan) -> str:
@@ -57,7 +55,6 @@ class Capacity:
         lost = self._bought - {claim.name for claim in session.cache.claims.values() if not claim.deleting}
         if lost and session.now() < self._bought_at + _RELAUNCH_SECONDS:
             return Wait(_lost(min(lost)), blocked=True)
-        await self._hold(claims)
         plan = await self._plan(pods, old_nodes, usable)
         if plan.unschedulable:
             await release(session)
@@ -66,7 +63,6 @@ class Capacity:
         if plan.new_nodes:
             return await self._buy(plan.new_nodes)
         claims = _reserved(session)
-        await self._hold(claims)
         self._secured = frozenset(claim.name for claim in claims if self._is_up(claim))
         return None
 
@@ -84,10 +80,9 @@ class Capacity:
             if name not in ours
             and not (self._is_up(claim) and (node := snapshot.node_of(claim)) and not planned.is_held(node))
         ]
-        placement = partial(plan_placement, snapshot, pods, context.clock.now(), context.settings)
-        closed = [*old_nodes, *others]
+        drain = partial(plan_drain, snapshot, pods, context.clock.now(), context.settings)
         return await context.clock.offload(
-            partial(placement, without_nodes=self._leaving, closed_nodes=closed)
+            partial(drain, nodes=self._leaving, closed_nodes=[*old_nodes, *others])
         )
 
     async def _buy(self, nodes: Sequence[NewNode]) -> Wait:
@@ -119,39 +114,6 @@ class Capacity:
                 await self._session.change([node], marks.protect)
                 await self._session.change([claim], partial(_reservation, totals))
 
-    async def _hold(self, claims: Sequence[NodeClaim]) -> None:
-        session = self._session
-        if not session.context.settings.planning.bind_pods:
-            return
-        until = session.now() + session.context.settings.core.hold_duration
-        # The controller ends a hold that replaces nothing, and drops the list of a node that is not held.
-        for claim in claims:
-            if (node := session.cache.node_of(claim)) and self._is_up(claim):
-                await session.change([claim], self._replacing)
-                await session.change([node], lambda each: start_hold(each, until))
-                await session.change(filter(None, [session.cache.claims.get(claim.name)]), self._replacing)
-
-    def _replacing(self, claim: NodeClaim) -> Json | None:
-        return set_annotations(claim, {planned.REPLACES: ",".join(self._leaving)})
-
-    async def renew(self) -> None:
-        """A pod that the controller will not bind, for its scheduler or its volumes, needs the nodes open."""
-        session, claims = self._session, _reserved(self._session)
-        now, workloads = session.now(), session.state.batch.ready if session.state.batch else {}
-        pending = [pod for pod in session.cache.pods_by_node.get("") if pod.workload in workloads]
-        if any(now - pod.created_at > _PENDING_SECONDS for pod in pending):
-            await _open(session, claims)
-            return
-        soon = now + session.context.settings.core.hold_duration / 2
-        nodes = ((claim, session.cache.node_of(claim)) for claim in claims)
-        await self._hold(
-            [
-                claim
-                for claim, node in nodes
-                if node and planned.is_held(node) and planned.hold_deadline(node) < soon
-            ]
-        )
-
 
 async def release(session: Session) -> None:
     await _open(session, _reserved(session))
@@ -159,6 +121,7 @@ async def release(session: Session) -> None:
 
 
 async def _open(session: Session, claims: Sequence[NodeClaim]) -> None:
+    """Lifts the holds of a batch that an earlier release began."""
     await session.change(claims, lambda claim: set_annotations(claim, {planned.REPLACES: None}))
     nodes: list[Node] = [
         node for claim in claims if claim.is_true(INITIALIZED) and (node := session.cache.node_of(claim))

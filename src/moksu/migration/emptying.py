@@ -43,7 +43,6 @@ class Emptying:
         moving = [pod for on_node in pods.values() for pod in on_node if pod.movable]
         if moving and (wait := await self._capacity.secure(moving, old_nodes)):
             return wait
-        await self._capacity.renew()
         await session.change(nodes, marks.exclude)
         if wait := await self._drain(nodes):
             return wait

@@ -20,12 +20,12 @@ from moksu.planning.constraints.ordering import in_order, rules_of
 from moksu.planning.constraints.pod_classes import PodClass, classify, group_replicas
 from moksu.planning.model.binding_rules import can_bind
 from moksu.planning.model.bits import Bits, from_flags, union
-from moksu.planning.model.planned_pods import class_key, is_held, replaced_claims
+from moksu.planning.model.planned_pods import class_key, is_held
 from moksu.planning.scheduling.first_fit import fill_planned
 from moksu.planning.scheduling.schedule import Schedule
 from moksu.planning.snapshot import Snapshot
 
-PATIENCE_SECONDS = 30.0
+PATIENCE_SECONDS = 10.0
 """How long a ready node waits for a sibling that has not joined, or for its DaemonSet pods."""
 _DAEMON_SECONDS = 5.0
 """The wait for DaemonSet pods while no other pod could take their room."""
@@ -90,20 +90,16 @@ def _ready_since(existing: ExistingNode) -> float | None:
 
 
 def _candidates(snapshot: Snapshot, cluster: ClusterNodes, ready: Iterable[int]) -> list[Pod]:
-    """kube-scheduler gets the first try at a pod, unless the pod's twin was evicted in favour of a held node."""
-    awaited: dict[str, bool] = defaultdict(bool)
-    for index in ready:
-        claim = cluster.nodes[index].claim
-        for key in cluster.awaited[index]:
-            awaited[key] |= bool(claim and replaced_claims(claim))
+    """kube-scheduler gets the first try at a pod."""
+    awaited = {key for index in ready for key in cluster.awaited[index]}
     return [
         pod
         for pod in (snapshot.unbound_pods if awaited else ())
         if pod.active
         and can_bind(pod)
         and not (pod.nominated_node_name or snapshot.promised_node(pod))
-        and (key := class_key(pod)) in awaited
-        and (pod.unschedulable or awaited[key])
+        and class_key(pod) in awaited
+        and pod.unschedulable
     ]
 
 
@@ -111,12 +107,12 @@ def _is_finished(schedule: Schedule, index: int, waited: float, ready: Bits) -> 
     cluster = schedule.scope.cluster
     if index in schedule.nodes and schedule.nodes[index].pods:
         return False
-    awaited, claim = cluster.awaited[index], cluster.nodes[index].claim
-    if awaited and claim and cluster.named(replaced_claims(claim)):
-        return False
+    awaited = cluster.awaited[index]
+    if waited >= PATIENCE_SECONDS:
+        return True
     if any(nodes >> index & 1 for nodes in cluster.awaiting_daemon.values()):
         contested = any(not pod.is_daemon for pod in schedule.scope.snapshot.unbound_pods)
-        if waited < (PATIENCE_SECONDS if contested else _DAEMON_SECONDS):
+        if contested or waited < _DAEMON_SECONDS:
             return False
     # Pods that only a spread or an affinity holds back may yet be freed by the pods of another node.
     others_coming = any(pods and not ready >> other & 1 for other, pods in cluster.awaited.items())

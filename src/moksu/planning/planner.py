@@ -15,7 +15,7 @@ from moksu.api.settings import Settings
 from moksu.planning.capacity.cluster_nodes import cluster_nodes
 from moksu.planning.capacity.existing_node import NodeState
 from moksu.planning.capacity.scope import Scope
-from moksu.planning.constraints.node_share import leave_out_large_nodes
+from moksu.planning.constraints.node_share import keep_node_shares
 from moksu.planning.constraints.pod_classes import PodClass, classify, group_replicas
 from moksu.planning.constraints.replica_spread import replica_caps
 from moksu.planning.model.bits import Bits
@@ -27,7 +27,7 @@ from moksu.planning.scheduling.attempts import simple_schedule
 from moksu.planning.scheduling.improvement import improvements
 from moksu.planning.scheduling.outcome import to_plan
 from moksu.planning.scheduling.parts import independent_parts, joined
-from moksu.planning.scheduling.pending import pods_to_place
+from moksu.planning.scheduling.pending import pods_to_place, without_ending_pods
 from moksu.planning.scheduling.refusals import narrow
 from moksu.planning.scheduling.schedule import Schedule
 from moksu.planning.scheduling.spread_price import spread_within_price
@@ -45,6 +45,8 @@ def plan_provisioning(snapshot: Snapshot, now: float, settings: Settings, *, opt
         ]
     ):
         return Plan()
+    if snapshot.load.churning:
+        snapshot = without_ending_pods(snapshot, now)
     parts = independent_parts(snapshot, pods, settings)
     plan = joined([_provision(part, own, now, settings, optimise=optimise) for part, own in parts])
     return _without_small_top_ups(plan, snapshot.load.headroom) if snapshot.load.headroom else plan
@@ -132,7 +134,7 @@ def prepare(
     groups = group_replicas(pods, snapshot, settings)
     scope = Scope(snapshot, now, settings, (group.spec for group in groups), present=present, closed=closed)
     classes = classify(groups, scope)
-    leave_out_large_nodes(scope, classes)
+    keep_node_shares(scope, classes)
     return scope, classes
 
 

@@ -30,10 +30,9 @@ from moksu.api.meta import Object
 from moksu.api.nodeclaim import DISRUPTION_REASON, INITIALIZED, NodeClaim
 from moksu.api.quantity import CPU, MEMORY, format_resources, total
 from moksu.api.text import count
-from moksu.planning.model.budgets import is_tainted
 from moksu.planning.model.drift import drift_of, expires_at
 from moksu.planning.model.planned_pods import is_held, replaced_claims
-from moksu.planning.model.records import move_of
+from moksu.planning.model.records import is_tainted, move_of
 
 _AUTOSCALER_TAINTS = {
     AUTOSCALER_DRAIN: "Cluster Autoscaler is removing it",

@@ -96,7 +96,7 @@ class PlanningSettings:
         "Plan nodes that keep cheap fallbacks, and ask for spot near the planned price first.",
     )
     max_headroom: float = setting(
-        "8%",
+        "10%",
         percentage,
         "Where pods keep arriving, keep room for the next ones, up to this share of what runs. `0%` keeps none.",
     )

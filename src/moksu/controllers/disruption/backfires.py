@@ -1,28 +1,35 @@
 """Notices when a consolidation's pods did not land as planned, so that a node had to be bought after all.
 
-Pods that moksu cannot bind may strand one another. The same plan would then be found, and fail, for ever.
+kube-scheduler may place pods otherwise than was rehearsed. The same plan would then be found, and fail, for ever.
 So the price of such a node is added to what the pool's next plan must save.
 """
 
 import logging
 import math
-from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 
 from moksu.api.nodeclaim import NodeClaim
 from moksu.controllers.context import Context
+from moksu.kube.patches import set_annotations
 from moksu.planning.model.buffers import is_buffer
 from moksu.planning.model.decisions import Move
 from moksu.planning.model.planned_pods import planned_pods, workload_of
-from moksu.planning.model.records import REPLACEMENT
+from moksu.planning.model.records import (
+    REPLACEMENT,
+    SURCHARGES,
+    Surcharge,
+    encode,
+    movable_pods,
+    surcharges_of,
+)
 from moksu.planning.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
 # A stranded pod has its node launched this soon after the last drain ends.
 _AFTERMATH_SECONDS = 60.0
-# A surcharge lasts this long, and beyond that for as long as the number of pods is the same.
-_MEMORY_SECONDS = 3600.0
+_MOST_SURCHARGES = 20
 
 
 @dataclass
@@ -36,19 +43,11 @@ class _Watched:
     """When one of its nodes last went."""
 
 
-@dataclass(frozen=True)
-class _Surcharge:
-    pools: frozenset[str]
-    hourly: float
-    cluster_pods: int
-    since: float
-
-
 class Backfires:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._watched: list[_Watched] = []
-        self._surcharges: list[_Surcharge] = []
+        self._surcharges: list[tuple[str, Surcharge]] = []
         context.cache.claims.subscribe(self._claim_changed)
 
     def watch(self, move: Move, snapshot: Snapshot) -> None:
@@ -62,21 +61,18 @@ class Backfires:
         ]
         pools = frozenset(claim.pool_name for claim in move.claims)
         workloads = frozenset(pod.workload for pod in move.pods)
-        self._watched.append(_Watched(names, pools, workloads, _count_pods(snapshot), move.saving))
+        self._watched.append(_Watched(names, pools, workloads, movable_pods(snapshot), move.saving))
 
-    def surcharges(self, snapshot: Snapshot) -> dict[str, float]:
-        """By pool, in dollars an hour."""
-        now, pods = self._context.clock.now(), _count_pods(snapshot) if self._surcharges else 0
-        self._surcharges = [
-            each
-            for each in self._surcharges
-            if now < each.since + _MEMORY_SECONDS or each.cluster_pods == pods
-        ]
-        by_pool: dict[str, float] = defaultdict(float)
-        for each in self._surcharges:
-            for pool in each.pools:
-                by_pool[pool] += each.hourly
-        return by_pool
+    async def record(self) -> None:
+        """Writes the new surcharges on their pools, where plans read them."""
+        context = self._context
+        while self._surcharges:
+            pool_name, surcharge = self._surcharges[0]
+            if pool := context.cache.pools.get(pool_name):
+                standing = surcharges_of(pool, context.snapshot(), context.clock.now())
+                text = encode([*standing[-_MOST_SURCHARGES:], surcharge])
+                await context.client.update(pool, partial(set_annotations, annotations={SURCHARGES: text}))
+            del self._surcharges[0]
 
     def _claim_changed(self, old: NodeClaim | None, new: NodeClaim | None) -> None:
         if old is not None and new is None:
@@ -103,15 +99,12 @@ class Backfires:
     def _charge(self, move: _Watched, bought: NodeClaim) -> None:
         snapshot = self._context.snapshot()
         hourly = min(snapshot.price_of(bought) or 0.0, move.saving_left)
-        # With more pods than before, the node may have been needed anyway.
-        if hourly > 0 and _count_pods(snapshot) <= move.cluster_pods:
+        # With more pods than before, or pods that come and go, the node may have been needed anyway.
+        if hourly > 0 and movable_pods(snapshot) <= move.cluster_pods and not snapshot.load.churning:
             move.saving_left -= hourly
-            self._surcharges.append(
-                _Surcharge(move.pools, hourly, move.cluster_pods, self._context.clock.now())
+            surcharge = Surcharge(
+                hourly=hourly, cluster_pods=move.cluster_pods, since=self._context.clock.now()
             )
+            self._surcharges += [(name, surcharge) for name in sorted(move.pools)]
             details = {"claim": bought.name, "pools": sorted(move.pools), "hourlyPrice": hourly}
             log.warning("consolidated pods needed a new node, so the next plan must save more", extra=details)
-
-
-def _count_pods(snapshot: Snapshot) -> int:
-    return sum(pod.movable for pod in snapshot.pods())

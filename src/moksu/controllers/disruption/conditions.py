@@ -16,6 +16,7 @@ from moksu.controllers.disruption.observations import Observations
 from moksu.kube import conditions
 from moksu.kube.queue import WorkQueue
 from moksu.kube.store import Index
+from moksu.planning.model.deletion_costs import NUDGED
 from moksu.planning.model.drift import DAEMON_PATIENCE, Drift, crowding_of, drift_of, target_node
 from moksu.planning.model.policy import consolidatable_at, policy_of
 from moksu.planning.snapshot import Snapshot
@@ -151,10 +152,18 @@ class ClaimConditions:
                 self._add_node(target_node(old))
             elif pod.unschedulable:
                 self._add_node(target_node(pod))
-        elif (before := _running_on(old)) != (after := _running_on(new)):
+        elif (before := _running_on(old)) != (after := _running_on(new)) and not self._was_nudged_off(
+            old, new
+        ):
             for node_name in filter(None, (before, after)):
                 if self._add_node(node_name):
                     self._seen.pod_events[node_name] = self._context.clock.now()
+
+    def _was_nudged_off(self, old: Pod | None, new: Pod | None) -> bool:
+        """moksu itself steers scale-ins to an unwanted node, so they must not keep putting off its removal."""
+        if old is None or NUDGED not in old.annotations or _running_on(new):
+            return False
+        return any(pod.movable and pod.active for pod in self._context.cache.pods_by_node.get(old.node_name))
 
     def _add_node(self, name: str | None) -> bool:
         cache = self._context.cache

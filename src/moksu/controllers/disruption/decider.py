@@ -11,6 +11,7 @@ from moksu.controllers.concurrency import run_all
 from moksu.controllers.context import Context
 from moksu.controllers.disruption import marks, metrics
 from moksu.controllers.disruption.backfires import Backfires
+from moksu.controllers.disruption.nudging import mark_pods, taint_unwanted
 from moksu.controllers.disruption.observations import Observations
 from moksu.controllers.disruption.pool_status import update_pools
 from moksu.controllers.disruption.reports import Reporter
@@ -51,6 +52,9 @@ class Decider:
                 self._seen.changed, min(max(wake_at - clock.now(), 0), _OFFERINGS_SECONDS)
             )
             self._timing.check_offerings()
+            if self._context.load.eased.is_set():
+                self._context.load.eased.clear()
+                self._timing.note(promising=True)
             if not changed and clock.now() < wake_at:
                 continue
             # Changes come in bursts, and a look at a large cluster is not free.
@@ -70,6 +74,7 @@ class Decider:
         if now >= self._next_ripe:
             self._next_ripe = math.inf
             self._timing.note(promising=False)
+        await self._backfires.record()
         trials_change = math.inf if dry_run else await update_pools(context, context.snapshot(), self._seen)
         if search := now >= self._timing.due_at:
             self._timing.searching()
@@ -87,8 +92,13 @@ class Decider:
         self._remember(plan, search, min(trials_change, math.inf, *nominations))
         if dry_run:
             self._reporter.would_begin(plan, complete=search)
-        elif plan.moves:
+            return
+        # The taints come first, since the moves were rehearsed with them.
+        await taint_unwanted(context, plan.unwanted)
+        if plan.moves:
             await self._begin(plan.moves, snapshot)
+        if search:
+            await mark_pods(context)
 
     def _circumstances(self, snapshot: Snapshot, search: bool) -> Circumstances:
         context, seen, now = self._context, self._seen, self._context.clock.now()
@@ -98,10 +108,8 @@ class Decider:
             nominated={name for name, until in context.nominated_until.items() if until > now},
             pod_events=dict(seen.pod_events),
             drifts=dict(seen.drifts),
-            backing_off=seen.failed_claims.paused(now),
             retrying_pools=[name for name in paused if name not in resting],
             known_stays={} if search else self._no_room,
-            surcharges=self._backfires.surcharges(snapshot) if search else {},
             patient=now < self._patient_until,
             round=self._round,
         )
@@ -164,6 +172,7 @@ class Decider:
             pods=len(move.pods),
             saving=round(move.saving, 6),
             forced=move.forced,
+            leads_on=move.leads_on,
         )
         self._seen.starting.add(record.id)
         try:

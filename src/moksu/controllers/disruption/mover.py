@@ -16,7 +16,7 @@ import msgspec
 from moksu.api.core import DISRUPTED, Node
 from moksu.api.meta import Object
 from moksu.api.model import Json
-from moksu.api.nodeclaim import NodeClaim
+from moksu.api.nodeclaim import INITIALIZED, NodeClaim
 from moksu.api.nodepool import NodePool
 from moksu.api.pod import Pod
 from moksu.api.resources import NODES, PDBS, PODS
@@ -39,9 +39,16 @@ from moksu.planning.disruption.steps import (
     with_fresh,
 )
 from moksu.planning.model.budgets import recent_disruptions
-from moksu.planning.model.decisions import Reason
 from moksu.planning.model.policy import policy_of
-from moksu.planning.model.records import RECENT_DISRUPTIONS, MoveRecord
+from moksu.planning.model.records import (
+    BACK_OFF,
+    RECENT_DISRUPTIONS,
+    MoveRecord,
+    Pause,
+    encode,
+    next_pause,
+    read,
+)
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +66,7 @@ class Mover:
         self._progress: dict[str, tuple[int, float]] = {}
         """By move: the nodes that it has left, and since when."""
         self._running_since = context.clock.now()
+        seen.on_forgiving = self.wake
         cache = context.cache
         cache.claims.subscribe(self._changed)
         cache.nodes.subscribe(self._changed)
@@ -82,7 +90,8 @@ class Mover:
         self._note_progress(moves, now)
         stepper = Stepper(snapshot, now, context.settings, self._seen.drifts)
         steps = [(move, stepper.step(move)) for move in moves if move.remaining]
-        chores = tidy(context, snapshot, moves, starting, self._seen.drifts)
+        forgiven, self._seen.forgiven = self._seen.forgiven, set()
+        chores = tidy(context, snapshot, starting, forgiven)
         await run_all(chores)
         await run_all(partial(self._advance, move, step) for move, step in steps)
         self._busy = bool(moves or chores)
@@ -114,7 +123,7 @@ class Mover:
                 return
         if context.clock.now() >= self._progress[record.id][1] + _STALL_SECONDS:
             cause = objection.message if objection else "its turn did not come"
-            await self._roll_back(move, Objection(f"it has stalled: {cause}"))
+            await self._roll_back(move, Objection(f"it has stalled: {cause}", passing=True))
         elif objection is not None and not objection.passing:
             await self._roll_back(move, objection)
 
@@ -144,7 +153,7 @@ class Mover:
         done = await marks.all_succeed([partial(self._terminate, claim, record) for claim in claims])
         if done and len(claims) == len(move.remaining):
             metrics.SAVINGS.labels(record.reason.lower()).inc(max(record.saving, 0))
-        if record.reason is Reason.DRIFTED and record.launches:
+        if record.reason.traits.tests_replacements and record.launches:
             self._seen.rollout_went_on({claim.pool_name for claim in move.claims})
 
     async def _terminate(self, claim: NodeClaim, record: MoveRecord) -> None:
@@ -173,19 +182,31 @@ class Mover:
 
         await context.client.update(pool, recorded)
 
+    async def _back_off(self, claim: NodeClaim, now: float) -> None:
+        pause = next_pause(read(claim, BACK_OFF, Pause), now)
+        await marks.annotate(self._context, claim, {BACK_OFF: encode(pause)})
+
     async def _roll_back(self, move: Ongoing, objection: Objection) -> None:
         context, record, seen = self._context, move.record, self._seen
         now, names = context.clock.now(), [claim.name for claim in move.remaining]
         # A move that a killed process left half written is no fault of its nodes or their pool.
-        if record.started >= self._running_since or len(move.replacements) >= record.launches:
-            seen.failed_claims.fail(names, now)
-            if objection.launch_failed and record.reason is Reason.DRIFTED:
+        blameless = record.started < self._running_since and len(move.replacements) < record.launches
+        if not blameless and not (objection.overtaken and record.reason.traits.necessary):
+            await run_all(partial(self._back_off, claim, now) for claim in move.remaining)
+            if objection.launch_failed and record.reason.traits.tests_replacements:
                 seen.rollout_failed({claim.pool_name for claim in move.claims}, objection.message, now)
         draining = len(move.remaining) < len(move.claims)
-        for claim in () if draining else move.replacements:
-            if not any(pod.movable for pod in marks.pods_of(context, claim.name)):
+        # Where the nodes still have to go, the next move uses the replacements that have booted.
+        still_needed = record.reason.traits.necessary and (
+            objection.overtaken or objection.passing or objection.launch_failed
+        )
+        for claim in move.replacements:
+            useful = draining or (
+                still_needed and claim.is_true(INITIALIZED) and not _is_static(context, claim)
+            )
+            if not useful and not any(pod.movable for pod in marks.pods_of(context, claim.name)):
                 await delete_claim(context, claim, reason="rolled_back")
-        await run_all(partial(marks.release, context, claim) for claim in move.remaining)
+        await run_all(partial(marks.undo, context, claim) for claim in move.remaining)
         metrics.FAILURES.labels(*metrics.decision_labels(record)).inc()
         message = f"{record.reason}: leaving {', '.join(names)} in place, since {objection.message}"
         for pool_name in sorted({claim.pool_name for claim in move.claims}):
@@ -195,3 +216,8 @@ class Mover:
             "rolled a move back", extra={"move": record.id, "claims": names, "reason": objection.message}
         )
         seen.changed.set()
+
+
+def _is_static(context: Context, claim: NodeClaim) -> bool:
+    pool = context.cache.pools.get(claim.pool_name)
+    return pool is not None and pool.is_static

@@ -4,35 +4,21 @@ Losing it in a restart is safe: at worst something is tried again sooner.
 """
 
 import asyncio
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 from moksu.api.nodeclaim import NodeClaim
 from moksu.planning.model.drift import Drift
-
-_FIRST_PAUSE_SECONDS = 30.0
-_LONGEST_PAUSE_SECONDS = 3600.0
+from moksu.planning.model.records import BACK_OFF, Pause, next_pause
 
 
 class Backoff:
-    """Each failure of a key doubles its pause. A key that has long been left alone starts afresh."""
-
     def __init__(self) -> None:
-        self._pauses: dict[str, tuple[float, float]] = {}
+        self._pauses: dict[str, Pause] = {}
 
     def fail(self, keys: Iterable[str], now: float) -> None:
-        self._pauses = {
-            key: (until, pause)
-            for key, (until, pause) in self._pauses.items()
-            if now < until + _LONGEST_PAUSE_SECONDS
-        }
         for key in keys:
-            pause = (
-                min(2 * self._pauses[key][1], _LONGEST_PAUSE_SECONDS)
-                if key in self._pauses
-                else _FIRST_PAUSE_SECONDS
-            )
-            self._pauses[key] = (now + pause, pause)
+            self._pauses[key] = next_pause(self._pauses.get(key), now)
 
     def forget(self, keys: Iterable[str]) -> None:
         for key in keys:
@@ -40,7 +26,7 @@ class Backoff:
 
     def paused(self, now: float) -> dict[str, float]:
         """By key, when each running pause ends."""
-        return {key: until for key, (until, _) in self._pauses.items() if now < until}
+        return {key: pause.until for key, pause in self._pauses.items() if now < pause.until}
 
 
 @dataclass
@@ -49,8 +35,9 @@ class Observations:
     """By node name, when a pod last came or went. The claim's status follows a little later."""
     drifts: dict[str, Drift] = field(default_factory=dict)
     """By claim name. A dry run writes no Drifted condition."""
-    failed_claims: Backoff = field(default_factory=Backoff)
-    """Claims whose last move was rolled back."""
+    forgiven: set[str] = field(default_factory=set)
+    """The claims whose back-off is to be taken off."""
+    on_forgiving: Callable[[], None] = lambda: None
     failed_pools: Backoff = field(default_factory=Backoff)
     rollout_failures: dict[str, str | None] = field(default_factory=dict)
     """By pool: why its last replacement for a drifted node never joined, or None once one has."""
@@ -66,7 +53,8 @@ class Observations:
 
     def retry_now(self, claims: Collection[NodeClaim]) -> None:
         """Their pool or its class has changed, which may have mended what made their moves fail."""
-        self.failed_claims.forget(claim.name for claim in claims)
+        self.forgiven.update(claim.name for claim in claims if BACK_OFF in claim.annotations)
+        self.on_forgiving()
         self.failed_pools.forget(claim.pool_name for claim in claims)
         self.changed.set()
 

@@ -1,22 +1,23 @@
-"""Undoes all that only a running moksu would undo: holds, surges, and moves that have not finished."""
+"""Undoes all that only a running moksu would undo: holds, surges, nudges, and moves that have not finished."""
 
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from moksu.api import resources
-from moksu.api.core import DISRUPTED, Node
-from moksu.api.labels import POD_TEMPLATE_HASH
+from moksu.api.core import DISRUPTED
 from moksu.api.meta import Object
-from moksu.api.model import Json, to_json
-from moksu.api.nodeclaim import DISRUPTION_REASON, NodeClaim
-from moksu.controllers.disruption.marks import taint_patch
+from moksu.api.model import Json
+from moksu.controllers.disruption.marks import taint_patch, undoings
+from moksu.controllers.disruption.nudging import soft_taint_patch
 from moksu.controllers.holds import end_hold
 from moksu.kube.client import Client
 from moksu.kube.errors import KubeError, NotFound
 from moksu.kube.patches import set_annotations
+from moksu.planning.model.deletion_costs import cost_patch
 from moksu.planning.model.planned_pods import REPLACES
-from moksu.planning.model.records import MOVE
+from moksu.planning.model.records import MOVE, Phase
 from moksu.planning.model.surge import undo_patch
 
 T = TypeVar("T", bound=Object)
@@ -35,7 +36,6 @@ async def release_all(client: Client, *, dry_run: bool = False) -> AsyncIterator
         claims = [claim for claim in await client.list(resources.NODE_CLAIMS) if not claim.deleting]
     except NotFound:
         claims = []
-    moving = {claim.provider_id for claim in claims if MOVE in claim.annotations}
 
     async def undo(
         obj: T, action: str, change: Callable[[T], Json | None], subresource: str = ""
@@ -50,30 +50,32 @@ async def release_all(client: Client, *, dry_run: bool = False) -> AsyncIterator
             return [Release(name, action, str(error))]
         return [Release(name, action)]
 
-    def untaint(node: Node) -> Json | None:
-        theirs = node.has_taint(DISRUPTED) and node.provider_id not in moving
-        return taint_patch(node, DISRUPTED if theirs else None)
-
-    for pod in await client.list(resources.PODS, labels=f"!{POD_TEMPLATE_HASH}"):
-        for each in await undo(pod, "undo its surge", lambda pod: None if pod.deleting else undo_patch(pod)):
-            yield each
-    for node in await client.list(resources.NODES):
-        for each in await undo(node, "lift its hold", end_hold) + await undo(
-            node, "remove its taint", untaint
-        ):
-            yield each
+    for pod in await client.list(resources.PODS):
+        done = await undo(pod, "undo its surge", lambda pod: None if pod.deleting else undo_patch(pod))
+        for release in done + await undo(pod, "remove its pod-deletion-cost", partial(cost_patch, low=False)):
+            yield release
+    nodes = await client.list(resources.NODES)
+    for node in nodes:
+        # Karpenter's own `disrupted` taint stays.
+        phase = Phase.TAINTED if node.has_taint(DISRUPTED) else Phase.IDLE
+        done = await undo(node, "lift its hold", end_hold)
+        done += await undo(node, "remove its taint", partial(taint_patch, phase=phase))
+        done += await undo(
+            node, "remove its PreferNoSchedule taint", partial(soft_taint_patch, unwanted=False)
+        )
+        for release in done:
+            yield release
+    by_provider_id = {node.provider_id: node for node in nodes if node.provider_id}
     for claim in claims:
-        done = await undo(claim, "clear its DisruptionReason", _without_reason, "status")
-        for each in done + await undo(claim, "take it out of its move", _without_move):
-            yield each
-
-
-def _without_reason(claim: NodeClaim) -> Json | None:
-    if MOVE not in claim.annotations or not claim.condition(DISRUPTION_REASON):
-        return None
-    kept = [{"message": "", **to_json(each)} for each in claim.conditions if each.type != DISRUPTION_REASON]
-    return {"status": {"conditions": kept}}
-
-
-def _without_move(claim: NodeClaim) -> Json | None:
-    return set_annotations(claim, {MOVE: None, REPLACES: None})
+        writes = undoings(claim, by_provider_id.get(claim.provider_id)) if MOVE in claim.annotations else []
+        # The record goes last here, so that a second run still knows that the other marks are moksu's.
+        done = [
+            release
+            for write in reversed(writes)
+            for release in await undo(write.obj, write.action, write.change, write.subresource)
+        ]
+        done += await undo(
+            claim, "take it out of its move", lambda own: set_annotations(own, {REPLACES: None})
+        )
+        for release in done:
+            yield release

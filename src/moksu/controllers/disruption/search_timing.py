@@ -15,7 +15,8 @@ from moksu.api.pod import Pod
 from moksu.api.workloads import Deployment, PodDisruptionBudget
 from moksu.controllers.context import Context
 from moksu.controllers.disruption.observations import Observations
-from moksu.planning.model.records import move_of
+from moksu.planning.model.deletion_costs import NUDGED
+from moksu.planning.model.records import UNWANTED, move_of
 
 _QUIET_SECONDS = 10.0
 _LONGEST_DEFERRAL_SECONDS = 60.0
@@ -57,8 +58,10 @@ class SearchTiming:
     def due_at(self) -> float:
         if self._first_change == math.inf:
             return math.inf
+        # Pods that keep coming and going are never still, and the planner itself waits out a scale-up.
+        deferral = _QUIET_SECONDS if self._context.load.trend.churning else _LONGEST_DEFERRAL_SECONDS
         quiet = math.inf if self._stopping else self._last_change + _QUIET_SECONDS
-        settled = min(quiet, self._first_change + _LONGEST_DEFERRAL_SECONDS)
+        settled = min(quiet, self._first_change + deferral)
         eager = self._has_shrunk or self._first_change <= self._eager_until
         return settled if eager else max(settled, self._last_search + self._pause)
 
@@ -105,7 +108,9 @@ class SearchTiming:
             self._stopping.add(new.key)
         if old is None or new is None or before != after or old.spec is not new.spec:
             self.note(promising=False)
-        elif old.annotations != new.annotations:
+        elif old.annotations != new.annotations and (NUDGED in old.annotations) == (
+            NUDGED in new.annotations
+        ):
             self.note(promising=True)
         elif old.ready != new.ready:
             self._seen.changed.set()
@@ -118,11 +123,7 @@ class SearchTiming:
         self._seen.changed.set()
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        if (
-            old is None
-            or new is None
-            or (old.spec, old.ready, old.labels) != (new.spec, new.ready, new.labels)
-        ):
+        if old is None or new is None or _openness(old) != _openness(new):
             self.note(promising=False)
         elif old.annotations != new.annotations:
             self.note(promising=True)
@@ -146,3 +147,9 @@ def _is_running(pod: Pod | None) -> bool:
 
 def _allows(pdb: PodDisruptionBudget) -> bool:
     return pdb.status is not None and pdb.status.disruptions_allowed > 0
+
+
+def _openness(node: Node) -> tuple[object, ...]:
+    """moksu's own soft taint is left out, or each search would call for the next."""
+    taints = [taint for taint in node.spec.taints if not taint.same_as(UNWANTED)]
+    return taints, node.spec.unschedulable, node.ready, node.labels

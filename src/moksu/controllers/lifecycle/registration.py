@@ -19,6 +19,7 @@ from moksu.controllers.holds import start_hold
 from moksu.kube.conditions import false, true, unknown
 from moksu.kube.patches import add_finalizer, combine, set_annotations, set_labels
 from moksu.planning.model.planned_pods import BOUGHT_FOR, PLANNED_PODS, REPLACES, planned_pods
+from moksu.planning.model.records import REPLACEMENT
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +70,12 @@ def _adoption(context: Context, claim: NodeClaim, node: Node) -> Json | None:
     in_use = not node.has_taint(UNREGISTERED) and any(
         pod.movable for pod in context.cache.pods_by_node.get(node.name)
     )
-    hold = settings.planning.bind_pods and planned_pods(claim) and not in_use
+    # kube-scheduler places evicted pods, so a replacement is open from the start.
+    hold = (
+        settings.planning.bind_pods
+        and planned_pods(claim)
+        and not (in_use or REPLACEMENT in claim.annotations)
+    )
     return combine(
         add_finalizer(node, labels.TERMINATION_FINALIZER),
         set_labels(node, {**claim.labels, labels.REGISTERED: "true"}),

@@ -1,27 +1,50 @@
-"""A pool's cap on how much of it one node may be, so that losing a node loses little."""
+"""How large and how small a share of its pool one new node may be.
+
+A pool may cap the share, so that losing a node loses little. Where pods keep arriving there is a floor too: a tiny
+node fills at once, pays for its DaemonSets like any other, and is the first that consolidation replaces.
+"""
 
 from collections.abc import Sequence
 
 from moksu.api.quantity import CPU
+from moksu.planning.caches import T_ as T
 from moksu.planning.capacity.limits import counted_nodes_of
 from moksu.planning.capacity.scope import Scope
 from moksu.planning.constraints.pod_classes import PodClass
-from moksu.planning.model.bits import from_array, indexes
+from moksu.planning.model.bits import Levels, indexes
 from moksu.planning.model.spreading import max_node_share
 
+# The floor is this share of the pool's CPUs, and at most this many.
+_LEAST_SHARE = T("LS", 0.02)
+_HIGHEST_FLOOR = 16_000
 
-def leave_out_large_nodes(scope: Scope, classes: Sequence[PodClass]) -> None:
-    """A class that fits no type within the cap keeps the smallest types that it does fit."""
+
+def keep_node_shares(scope: Scope, classes: Sequence[PodClass]) -> None:
+    """A class that fits no type within the bounds keeps the nearest types that it does fit."""
+    planning = scope.settings.planning
+    least_share = min(_LEAST_SHARE, planning.max_headroom) if scope.snapshot.load.churning else 0
     for name, pool in scope.snapshot.pools.items():
-        if (share := max_node_share(pool)) is None:
+        share = max_node_share(pool)
+        # Under a limit, a floor could refuse a pod the last small node that it may have.
+        floor = 0 if pool.spec.limits or planning.cluster_limits or planning.max_hourly_cost else least_share
+        if share is None and not floor:
             continue
-        in_pool, cpus = scope.table.of_pool(name), scope.room.allocatable(CPU)
+        in_pool, cpus = scope.table.of_pool(name), Levels(scope.room.allocatable(CPU))
         own = [pod_class for pod_class in classes if pod_class.offerings & in_pool]
-        staying = (
-            node for node in counted_nodes_of(scope) if node.pool == name and scope.present >> node.index & 1
+        nodes = [node for node in counted_nodes_of(scope) if node.pool == name and not node.leaving]
+        total = sum(node.capacity.get(CPU, 0) for node in nodes)
+        total += sum(
+            pod_class.requests.get(CPU, 0) * len(pod_class.pods)
+            for pod_class in own
+            if not (pod_class.displaced or pod_class.virtual)
         )
-        total = sum(node.capacity.get(CPU, 0) for node in staying)
-        total += sum(pod_class.requests.get(CPU, 0) * len(pod_class.pods) for pod_class in own)
         for pod_class in own:
-            smallest = cpus[indexes(pod_class.offerings & in_pool)].min()
-            pod_class.offerings &= ~(in_pool & from_array(cpus > max(share * total, smallest)))
+            sizes = cpus.amounts[indexes(pod_class.offerings & in_pool)]
+            most = (
+                sizes.max()
+                if share is None
+                else max(sizes[sizes <= share * total].max(initial=0), sizes.min())
+            )
+            least = min(floor * total, _HIGHEST_FLOOR, most)
+            within = cpus.at_least(least) & ~cpus.at_least(most + 1)
+            pod_class.offerings &= within | ~in_pool

@@ -1,24 +1,36 @@
-"""Whether a cheaper fleet is worth the restarts that it takes."""
+"""What a move is worth. This is the one objective of consolidation.
+
+A move is worth its saving for as long as that can be expected to last, less the time for which old and new nodes
+are both paid, less its restarts. All three are stated in dollars an hour over that time, so the shorter a saving
+will last, the more the other two weigh.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from moksu.api.labels import SPOT
+from moksu.api.load import HOUR
 from moksu.api.nodepool import BALANCED
+from moksu.api.pod import Pod
 from moksu.api.text import count
+from moksu.planning.caches import T_ as T
 from moksu.planning.capacity.spot_fallbacks import SPOT_TYPES
 from moksu.planning.disruption.narrowing import narrow_all
 from moksu.planning.disruption.survey import Candidate, Survey, disruption_cost
 from moksu.planning.model.decisions import Cause, Move, Reason, Stay, dollars
+from moksu.planning.model.records import surcharges_of
 from moksu.planning.plan import Plan
 
 SEARCHED_NODES = 150
 """One search looks at this many nodes, so a larger pool's minimum saving is a share of that many."""
 
-NO_CHEAPER_FLEET = Stay(Cause.NO_CHEAPER_FLEET, "no cheaper fleet was found for its pods")
+NO_CHEAPER_FLEET = Stay(Cause.NO_CHEAPER_FLEET, "nothing cheaper was found for its pods")
 
 _BALANCED_SCORE = 0.5
+# A replacement is paid for from its launch, and the node that it replaces until it has drained.
+_OVERLAP_SECONDS = 60.0
+_MOVED_WEIGHT = T("MW", 2.0)
 _ROUNDING = 1e-7
 
 
@@ -32,6 +44,8 @@ class _PoolTotals:
 class Appraiser:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
+        self._restart_costs: dict[str, float] = {}
+        self._surcharges: dict[str, float] = {}
         self._pools: dict[str, _PoolTotals] = defaultdict(_PoolTotals)
         snapshot, disruption_costs = (
             survey.snapshot,
@@ -49,26 +63,51 @@ class Appraiser:
             totals.price += price
             totals.disruption_cost += disruption_costs[name]
 
-    def toll(self, candidate: Candidate) -> float:
-        """The dollars an hour that removing the node must save to make up for restarting its pods."""
-        totals = self._pools[candidate.pool.name]
-        by_pods = (
-            self._survey.settings.disruption.consolidation_move_cost
-            * candidate.disruption_cost
-            / max(totals.disruption_cost, 1)
-        )
-        return totals.price * max(by_pods, self._balanced_share(candidate))
+    def restart_cost(self, candidate: Candidate) -> float:
+        """Removing the node must save this many dollars an hour to make up for restarting its pods."""
+        if candidate.name not in self._restart_costs:
+            survey, totals = self._survey, self._pools[candidate.pool.name]
+            restarts = sum(disruption_cost(pod) * self._weight(pod) for pod in candidate.movable)
+            share = (
+                survey.settings.disruption.consolidation_move_cost * restarts / max(totals.disruption_cost, 1)
+            )
+            by_pods = share * HOUR / survey.snapshot.load.horizon
+            self._restart_costs[candidate.name] = totals.price * max(by_pods, self._balanced_share(candidate))
+        return self._restart_costs[candidate.name]
+
+    def worth(self, removed: Sequence[Candidate], plan: Plan) -> float:
+        """A move is worth making if this is above zero."""
+        saving = self._survey.prices.saving([candidate.claim for candidate in removed], plan.new_nodes)
+        overlap = plan.uncovered_cost * _OVERLAP_SECONDS / self._survey.snapshot.load.horizon
+        return saving - overlap - sum(map(self.restart_cost, removed))
+
+    def most_worth(self, removed: Sequence[Candidate]) -> float:
+        """This is what removing the nodes would be worth if their pods fitted elsewhere for nothing."""
+        return sum(self._survey.prices.listed[node.name] - self.restart_cost(node) for node in removed)
+
+    def _weight(self, pod: Pod) -> float:
+        """A pod that was moved lately costs more to move again."""
+        moved_at = self._survey.snapshot.load.moved.get(pod.key)
+        return 1 if moved_at is None else 1 + _MOVED_WEIGHT * max(0, 1 - (self._survey.now - moved_at) / HOUR)
 
     def minimum(self, removed: Sequence[Candidate]) -> float:
-        """The least that a plan must save beyond its tolls."""
+        """The least that a plan must save beyond its restarts."""
         policies = {candidate.pool.name: candidate.policy.min_saving for candidate in removed}
         bills = {
             name: self._pools[name].price * min(1, SEARCHED_NODES / self._pools[name].nodes)
             for name in policies
         }
-        surcharges = self._survey.known.surcharges
-        fixed = max(saving.hourly + surcharges.get(name, 0) for name, saving in policies.items())
+        fixed = max(saving.hourly + self._surcharge(name) for name, saving in policies.items())
         return fixed + sum(saving.share * bills[name] for name, saving in policies.items())
+
+    def _surcharge(self, pool_name: str) -> float:
+        if pool_name not in self._surcharges:
+            survey = self._survey
+            stated = surcharges_of(survey.snapshot.pools[pool_name], survey.snapshot, survey.now)
+            self._surcharges[pool_name] = sum(entry.hourly for entry in stated) + survey.known.surcharges.get(
+                pool_name, 0
+            )
+        return self._surcharges[pool_name]
 
     def least_minimum(self, nodes: Sequence[Candidate]) -> float:
         """Of any plan that removes some of these nodes."""
@@ -78,7 +117,8 @@ class Appraiser:
     def too_little_to_save(self, nodes: Sequence[Candidate]) -> Stay | None:
         """Spares a search that would fall short even if the nodes' pods fitted elsewhere for nothing."""
         most = sum(
-            max(0.0, self._survey.prices.listed[candidate.name] - self.toll(candidate)) for candidate in nodes
+            max(0.0, self._survey.prices.listed[candidate.name] - self.restart_cost(candidate))
+            for candidate in nodes
         )
         least = self.least_minimum(nodes)
         if most >= least - _ROUNDING:
@@ -102,7 +142,7 @@ class Appraiser:
             return NO_CHEAPER_FLEET
         pods = tuple(pod for candidate in removed for pod in candidate.movable)
         doubt = survey.prices.uncertainty(claims, plan.new_nodes)
-        needed = sum(map(self.toll, removed)) + (self.minimum(removed) if minimum is None else minimum)
+        needed = saving - self.worth(removed, plan) + (self.minimum(removed) if minimum is None else minimum)
         found = f"the best plan found saves {dollars(saving)}"
         if saving <= doubt:
             return Stay(Cause.SAVING_TOO_SMALL, f"{found}, which is within the error of estimated prices")
@@ -133,21 +173,6 @@ class Appraiser:
             on_nodes=plan.on_nodes,
             saving=saving,
         )
-
-    def worthwhile_parts(self, removed: Sequence[Candidate], move: Move) -> list[Candidate]:
-        """Nodes whose pods share a destination form a part. These are in parts that save more than their tolls."""
-        part_of = {candidate.node.name: {candidate.node.name} for candidate in removed}
-        for pods in (*(node.pods for node in move.new_nodes), *move.on_nodes.values()):
-            joined = {name for source in {pod.node_name for pod in pods} for name in part_of.get(source, ())}
-            part_of.update(dict.fromkeys(joined, joined))
-        gains: dict[int, float] = defaultdict(float)
-        for candidate in removed:
-            gains[id(part_of[candidate.node.name])] += self._survey.prices.uncovered[
-                candidate.name
-            ] - self.toll(candidate)
-        for node in move.new_nodes:
-            gains[id(part_of.get(node.pods[0].node_name))] -= node.uncovered_price
-        return [candidate for candidate in removed if gains[id(part_of[candidate.node.name])] > 0]
 
     def _balanced_share(self, candidate: Candidate) -> float:
         """Karpenter's score, as the share of the pool's price that the node's removal must save."""

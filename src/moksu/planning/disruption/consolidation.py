@@ -1,40 +1,32 @@
-"""Looks for a cheaper fleet: any N nodes for any M, with the well packed ones left alone.
+"""Decides which nodes consolidation may look at, and in which groups.
 
-The optimiser picks a target for a neighbourhood of the most wasteful nodes. Where it finds none, a
-few single nodes and small sets are tried on the planner's general path, which knows every rule.
+For each group the optimiser picks a target: any N nodes for any M, with the well packed ones left alone. The nodes
+that it drops are marked as unwanted, so that the pods' own comings and goings empty them. `next_step` then picks
+one move towards the target, and the next search starts again from whatever the cluster has become.
 """
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from moksu.api.labels import CAPACITY_TYPE, INSTANCE_TYPE, ZONE
 from moksu.api.nodepool import WHEN_EMPTY
 from moksu.planning.disruption.appraisal import NO_CHEAPER_FLEET, SEARCHED_NODES, Appraiser
+from moksu.planning.disruption.next_step import StepSearch
 from moksu.planning.disruption.renewal import rollout_pause
 from moksu.planning.disruption.survey import Candidate, Survey
-from moksu.planning.disruption.target import choose_target
-from moksu.planning.disruption.what_if import place, restricted
-from moksu.planning.model.decisions import Cause, Move, Reason, Stay
-from moksu.planning.model.planned_pods import awaited_pods, count_classes
-from moksu.planning.model.records import replacement_of
-from moksu.planning.snapshot import Snapshot
+from moksu.planning.disruption.what_if import restricted
+from moksu.planning.model.decisions import Cause, Reason, Stay
+from moksu.planning.model.records import UNWANTED, movable_pods, replacement_of
 
-# Replacements are paid for from a move's start, so a move may take only this many turns of the budget.
-_MAX_STEPS = 10
 _SEARCHED_PODS = 2500
 _NEIGHBOURHOODS = 2
-_SINGLE_TRIALS = 4
-_SMALL_TRIAL_PODS = 24
-_FRESH_SECONDS = 3600.0
-# A target that is about to be acted on gets second opinions, unless they would take too long.
-_SECOND_OPINION_PODS = 1200
-_SPARING_TOLLS = 4
-# A plan is worth waiting for if it restarts under this share of the pods, for at least this share of the saving.
-_GENTLER_PODS = 0.5
-_GENTLER_SAVING = 0.5
-_OFFERING_LABELS = (INSTANCE_TYPE, ZONE, CAPACITY_TYPE)
+_FRESH_SECONDS = 600.0
+# A node that is kept for no longer than this is part of the target already.
+_SOON_SECONDS = 300.0
+# A scale-up is under way while this share of the pods waits for nodes that were asked for lately.
+_WAITING_SHARE = 0.02
+_WAITING_SECONDS = 300.0
 
 
 @dataclass(frozen=True, order=True)
@@ -46,28 +38,66 @@ class _Terms:
 
 
 def consolidate(survey: Survey, *, first_only: bool) -> None:
-    candidates = [
-        candidate
-        for candidate in survey.candidates
-        if not candidate.is_empty or survey.outlook.pods_on(candidate.node)
-    ]
     groups: dict[_Terms, list[Candidate]] = defaultdict(list)
-    for candidate in candidates:
-        if survey.passes(candidate, _stay(survey, candidate)):
-            survey.eligible[Reason.UNDERUTILIZED] += 1
-            if survey.passes(candidate, _turn_stay(survey, candidate)):
-                groups[_terms(survey, candidate)].append(candidate)
-    appraiser = Appraiser(survey) if groups else None
+    ready, scaling_up = set(), _scale_up_stay(survey)
+    for candidate in survey.candidates:
+        if candidate.is_empty and not survey.outlook.pods_on(candidate.node):
+            # A node that is about to go for nothing is no place for evicted pods.
+            if _ends_soon(survey, survey.stays.get(candidate.name)):
+                survey.doomed.add(candidate.name)
+                survey.unwanted.add(candidate.name)
+            continue
+        stay = _stay(survey, candidate)
+        survey.eligible[Reason.UNDERUTILIZED] += stay is None
+        if survey.passes(candidate, stay or _turn_stay(survey, candidate) or scaling_up):
+            ready.add(candidate.name)
+        if not scaling_up and _may_go_soon(survey, candidate, stay):
+            groups[_terms(survey, candidate)].append(candidate)
+    if not groups:
+        return
+    appraiser = Appraiser(survey)
     for terms, group in sorted(groups.items()):
-        assert appraiser is not None
         snapshot = restricted(survey.outlook.snapshot, least_weight=terms.weight, spot=terms.spot)
-        search = _Search(survey, appraiser, snapshot)
+        unsearched = dict.fromkeys(group)
         for neighbourhood in _neighbourhoods(survey, appraiser, group):
             if first_only and any(move.reason is not Reason.EMPTY for move in survey.moves):
                 break
-            search.run(neighbourhood)
-            survey.keep(neighbourhood, _last_word(survey, neighbourhood, terms))
-        survey.keep(group, Stay(Cause.NOT_SEARCHED, "other nodes are searched first"))
+            nodes = [candidate for candidate in neighbourhood if candidate.name not in survey.closed]
+            StepSearch(survey, appraiser, snapshot, nodes, ready).run()
+            survey.keep(neighbourhood, _default_stay(survey, neighbourhood, terms))
+            unsearched = {candidate: None for candidate in unsearched if candidate not in neighbourhood}
+        survey.keep(unsearched, Stay(Cause.NOT_SEARCHED, "other nodes are searched first"))
+        survey.unwanted.update(
+            candidate.name for candidate in unsearched if candidate.node.has_taint(UNWANTED)
+        )
+
+
+def _scale_up_stay(survey: Survey) -> Stay | None:
+    """Room that looks spare in the middle of a scale-up is about to be needed."""
+    until, message = survey.snapshot.load.rising_until, "the cluster is scaling up"
+    if until > survey.now:
+        return Stay(Cause.SCALING_UP, message, until=until)
+    recent = [
+        pod.created_at
+        for pod in survey.outlook.awaiting_nodes
+        if pod.created_at > survey.now - _WAITING_SECONDS
+    ]
+    if recent and len(recent) >= _WAITING_SHARE * movable_pods(survey.snapshot):
+        return Stay(Cause.SCALING_UP, message, until=max(recent) + _WAITING_SECONDS)
+    return None
+
+
+def _may_go_soon(survey: Survey, candidate: Candidate, stay: Stay | None) -> bool:
+    pool = candidate.pool
+    if not survey.allowance(pool, Reason.UNDERUTILIZED).at_once or rollout_pause(survey, pool):
+        return False
+    return stay is None or stay.passing or _ends_soon(survey, stay)
+
+
+def _ends_soon(survey: Survey, stay: Stay | None) -> bool:
+    if stay is None or stay.cause is not Cause.CONSOLIDATE_AFTER:
+        return False
+    return (stay.until or math.inf) <= survey.now + _SOON_SECONDS
 
 
 def _stay(survey: Survey, candidate: Candidate) -> Stay | None:
@@ -82,23 +112,22 @@ def _stay(survey: Survey, candidate: Candidate) -> Stay | None:
             "its pool's policy is WhenEmpty, and it runs pods",
             f"NodePool/{candidate.pool.name}",
         )
-    if stay := survey.pod_stay(candidate) or timing:
-        return stay
+    by_pod = survey.pod_stay(candidate)
+    if by_pod and not by_pod.passing:
+        return by_pod
     if name not in survey.prices.listed:
         return Stay(Cause.UNKNOWN_PRICE, "its pool lists no price for its type, zone and capacity type")
     if survey.prices.listed[name] and not survey.prices.uncovered[name]:
         return Stay(Cause.COMMITTED, "a Reserved Instance or Savings Plan has paid for it")
-    return _freshness_stay(survey, candidate) or survey.expectation_stay(candidate)
+    return _freshness_stay(survey, candidate) or by_pod or timing or survey.expectation_stay(candidate)
 
 
 def _freshness_stay(survey: Survey, candidate: Candidate) -> Stay | None:
-    """While a replacement runs the pods that it was bought for, nothing has changed to justify another."""
+    """A node that was bought for the pods of later moves looks wasteful until they have come."""
     record, until = replacement_of(candidate.claim), candidate.claim.created_at + _FRESH_SECONDS
-    if record is None or record.reason.budgeted_as is not Reason.UNDERUTILIZED or survey.now >= until:
+    if record is None or not record.leads_on or survey.now >= until:
         return None
-    if awaited_pods(candidate.claim, survey.outlook.pods_on(candidate.node)):
-        return None
-    return Stay(Cause.FRESH_REPLACEMENT, "it has just been bought for these very pods", until=until)
+    return Stay(Cause.FRESH_REPLACEMENT, "it has just been bought for the pods of other nodes", until=until)
 
 
 def _turn_stay(survey: Survey, candidate: Candidate) -> Stay | None:
@@ -117,7 +146,7 @@ def _terms(survey: Survey, candidate: Candidate) -> _Terms:
     return _Terms(candidate.pool.spec.weight or 0, spot)
 
 
-def _last_word(survey: Survey, neighbourhood: Sequence[Candidate], terms: _Terms) -> Stay:
+def _default_stay(survey: Survey, neighbourhood: Sequence[Candidate], terms: _Terms) -> Stay:
     if not terms.spot and all(candidate.is_spot for candidate in neighbourhood):
         message = "its pods fit on no other node, and the SpotToSpotConsolidation gate is off"
         return Stay(Cause.SPOT_TO_SPOT, message)
@@ -127,7 +156,7 @@ def _last_word(survey: Survey, neighbourhood: Sequence[Candidate], terms: _Terms
 def _neighbourhoods(survey: Survey, appraiser: Appraiser, group: list[Candidate]) -> list[list[Candidate]]:
     """The most promising nodes first, a pool at a time, since its own nodes are the likeliest to merge."""
     promise = {
-        candidate.name: survey.prices.waste.get(candidate.name, 0) - appraiser.toll(candidate)
+        candidate.name: survey.prices.waste.get(candidate.name, 0) - appraiser.restart_cost(candidate)
         for candidate in group
     }
     ranked = sorted(group, key=lambda candidate: (-promise[candidate.name], candidate.name))
@@ -147,193 +176,3 @@ def _neighbourhoods(survey: Survey, appraiser: Appraiser, group: list[Candidate]
         filling[candidate.pool.name] = (part, pods + len(candidate.movable))
     first = survey.known.round * _NEIGHBOURHOODS % len(parts)
     return (parts[first:] + parts[:first])[:_NEIGHBOURHOODS]
-
-
-def _without_twins(removed: Sequence[Candidate], move: Move) -> list[Candidate]:
-    """Leaves out each node that the move would buy again, for the same kinds of pods and perhaps more."""
-    bought = [
-        ((node.pool, *map(node.choice.labels.get, _OFFERING_LABELS)), count_classes(node.pods))
-        for node in move.new_nodes
-    ]
-    rest = []
-    for candidate in removed:
-        offering = (candidate.pool.name, *map(candidate.node.labels.get, _OFFERING_LABELS))
-        own = count_classes(candidate.movable)
-        for position, (wanted, planned) in enumerate(bought):
-            if wanted == offering and own <= planned:
-                del bought[position]
-                break
-        else:
-            rest.append(candidate)
-    return rest
-
-
-class _Search:
-    def __init__(self, survey: Survey, appraiser: Appraiser, snapshot: Snapshot) -> None:
-        self._survey = survey
-        self._appraiser = appraiser
-        self._snapshot = snapshot
-
-    def run(self, neighbourhood: Sequence[Candidate]) -> None:
-        """Adds at most one move. `neighbourhood` has the most promising nodes first."""
-        survey = self._survey
-        nodes = [candidate for candidate in neighbourhood if candidate.name not in survey.closed]
-        if stay := self._appraiser.too_little_to_save(nodes):
-            survey.keep(nodes, stay)
-            return
-        for removed, outcome in self._attempts(nodes):
-            if isinstance(outcome, Move):
-                outcome = self._within_budgets(removed, outcome)
-            if isinstance(outcome, Move) and (stay := self._gentler_plan(outcome)):
-                survey.keep(nodes, stay)
-                return
-            if isinstance(outcome, Move):
-                survey.add(outcome)
-                return
-            if outcome is not NO_CHEAPER_FLEET:
-                survey.keep(removed, outcome)
-
-    def _gentler_plan(self, move: Move) -> Stay | None:
-        """Filling a node that has just emptied restarts many pods, where a short wait would let that node go."""
-        survey, few = self._survey, _GENTLER_PODS * len(move.pods)
-        stays = survey.stays.items()
-        ripe_at = {name: stay.until or 0.0 for name, stay in stays if stay.cause is Cause.CONSOLIDATE_AFTER}
-        takers = (candidate for candidate in survey.candidates if candidate.node.name in move.on_nodes)
-        unripe = [
-            candidate for candidate in takers if candidate.name in ripe_at and len(candidate.movable) < few
-        ]
-        if not (survey.known.patient and unripe):
-            return None
-        later = self._try(unripe)
-        if isinstance(later, Stay) or len(later.pods) >= few or later.saving < _GENTLER_SAVING * move.saving:
-            return None
-        message = f"removing {unripe[0].name} after its consolidateAfter will restart fewer pods"
-        return Stay(Cause.GENTLER_PLAN, message, until=max(ripe_at[candidate.name] for candidate in unripe))
-
-    def _attempts(self, nodes: list[Candidate]) -> Iterator[tuple[list[Candidate], Move | Stay]]:
-        removed, outcome = self._optimise(nodes)
-        if (
-            isinstance(outcome, Move)
-            and sum(len(candidate.movable) for candidate in nodes) <= _SECOND_OPINION_PODS
-        ):
-            removed, outcome = max(
-                [(removed, outcome), *self._second_opinions(nodes, removed)], key=self._gain
-            )
-        yield self._trimmed(removed, outcome)
-        pools = sorted({candidate.pool.name for candidate in removed})
-        # One pool's minimum, or its marginal part of the plan, must not hide another's saving.
-        for name in pools if len(pools) > 1 else ():
-            yield self._optimise([candidate for candidate in nodes if candidate.pool.name == name])
-        for trial in self._trials(nodes):
-            if self._shows_promise(trial):
-                yield self._trimmed(trial, self._try(trial))
-
-    def _shows_promise(self, trial: list[Candidate]) -> bool:
-        """The optimiser has had its turn at tight packings. A large trial is for what its model cannot see."""
-        if sum(len(candidate.movable) for candidate in trial) <= _SMALL_TRIAL_PODS:
-            return True
-        survey, nodes = self._survey, [candidate.node for candidate in trial]
-        closed = survey.closed | survey.doomed
-        plan = place(self._snapshot, nodes, closed, survey.now, survey.settings, optimise=False)
-        saving = survey.prices.saving([candidate.claim for candidate in trial], plan.new_nodes)
-        return bool(plan.unschedulable) or saving >= self._appraiser.minimum(trial)
-
-    def _second_opinions(
-        self, nodes: list[Candidate], removed: list[Candidate]
-    ) -> Iterator[tuple[list[Candidate], Move | Stay]]:
-        """The model keeps pods in their zones and is solved only nearly, so it can move too few or too many."""
-        if len(removed) < len(nodes):
-            yield nodes, self._try(nodes)
-        if 2 * sum(len(candidate.movable) for candidate in removed) > sum(
-            len(candidate.movable) for candidate in nodes
-        ):
-            yield self._optimise(nodes, tolls=_SPARING_TOLLS)
-
-    def _trimmed(self, removed: list[Candidate], outcome: Move | Stay) -> tuple[list[Candidate], Move | Stay]:
-        """Leaves out the parts of a move that restart pods for nothing, and that the rest would pay for."""
-        for trim in (_without_twins, self._appraiser.worthwhile_parts):
-            if isinstance(outcome, Move) and 0 < len(fewer := trim(removed, outcome)) < len(removed):
-                removed, outcome = max((fewer, self._try(fewer)), (removed, outcome), key=self._gain)
-        return removed, outcome
-
-    def _gain(self, attempt: tuple[list[Candidate], Move | Stay]) -> float:
-        removed, outcome = attempt
-        return (
-            outcome.saving - sum(map(self._appraiser.toll, removed))
-            if isinstance(outcome, Move)
-            else -math.inf
-        )
-
-    def _trials(self, nodes: list[Candidate]) -> Iterator[list[Candidate]]:
-        """Sets that could save enough if their pods fitted elsewhere for nothing."""
-        survey, appraiser = self._survey, self._appraiser
-        sizes = [size for size in (32, 16, 8, 4, 2) if size < len(nodes)]
-        prefixes = [nodes[:size] for size in ([len(nodes)] if 1 < len(nodes) <= 32 else []) + sizes]
-        first = survey.known.round * _SINGLE_TRIALS % max(len(nodes), 1)
-        singles = [[candidate] for candidate in (nodes[first:] + nodes[:first])[:_SINGLE_TRIALS]]
-        for trial in prefixes + singles:
-            most = sum(
-                survey.prices.uncovered[candidate.name] - appraiser.toll(candidate) for candidate in trial
-            )
-            if most >= appraiser.minimum(trial):
-                yield trial
-
-    def _optimise(
-        self,
-        nodes: list[Candidate],
-        *,
-        closed: Sequence[Candidate] = (),
-        minimum: float | None = None,
-        tolls: float = 1,
-    ) -> tuple[list[Candidate], Move | Stay]:
-        survey = self._survey
-        keep_prices = {
-            candidate.node.name: survey.prices.uncovered[candidate.name]
-            - tolls * self._appraiser.toll(candidate)
-            for candidate in nodes
-        }
-        closed_nodes = survey.closed | survey.doomed | {candidate.name for candidate in closed}
-        least = self._appraiser.least_minimum(nodes) if minimum is None else minimum
-        chosen = nodes and choose_target(
-            self._snapshot, keep_prices, survey.now, survey.settings, closed_nodes=closed_nodes, minimum=least
-        )
-        if not chosen or not chosen[0]:
-            return [], NO_CHEAPER_FLEET
-        names, plan = frozenset(chosen[0]), chosen[1]
-        removed = [candidate for candidate in nodes if candidate.node.name in names]
-        return removed, self._appraiser.appraise(removed, plan, minimum=minimum)
-
-    def _try(
-        self, removed: list[Candidate], *, closed: Sequence[Candidate] = (), minimum: float | None = None
-    ) -> Move | Stay:
-        survey = self._survey
-        closed_nodes = survey.closed | survey.doomed | {candidate.name for candidate in closed}
-        price = sum(
-            survey.prices.listed[candidate.name] - self._appraiser.toll(candidate) for candidate in removed
-        )
-        ceiling = price - (self._appraiser.minimum(removed) if minimum is None else minimum)
-        nodes = [candidate.node for candidate in removed]
-        plan = place(self._snapshot, nodes, closed_nodes, survey.now, survey.settings, ceiling=ceiling)
-        return self._appraiser.appraise(removed, plan, minimum=minimum)
-
-    def _within_budgets(self, removed: list[Candidate], move: Move) -> Move | Stay:
-        """A target that would take too many turns is approached through a part of it that saves by itself."""
-        survey, taken = self._survey, Counter[str]()
-        now, later = list[Candidate](), list[Candidate]()
-        for candidate in removed:
-            allowance = survey.allowance(candidate.pool, Reason.UNDERUTILIZED)
-            taken[candidate.pool.name] += 1
-            fits = taken[candidate.pool.name] <= min(_MAX_STEPS * allowance.at_once, allowance.this_hour)
-            (now if fits else later).append(candidate)
-        if not later:
-            return move
-        waiting = survey.allowance(later[0].pool, Reason.UNDERUTILIZED).stay
-        survey.keep(later, waiting)
-        # Room on the nodes that go later is used only if nothing is saved without it.
-        for closed in (later, []):
-            outcome = self._optimise(now, closed=closed, minimum=0)[1]
-            if isinstance(outcome, Stay):
-                outcome = self._try(now, closed=closed, minimum=0)
-            if isinstance(outcome, Move):
-                return outcome
-        return waiting

@@ -1,11 +1,13 @@
 """Removes nodes that run nothing that counts."""
 
 from moksu.planning.disruption.survey import Candidate, Survey
-from moksu.planning.disruption.what_if import place
+from moksu.planning.model.buffers import is_stand_in
 from moksu.planning.model.decisions import Cause, Move, Reason, Stay
+from moksu.planning.model.records import replacement_of
 
 # Each node that holds a buffer or weightless pods takes a what-if.
 _MAX_WHAT_IFS = 8
+_KEPT_SECONDS = 600.0
 
 
 def remove_empty(survey: Survey) -> None:
@@ -22,7 +24,9 @@ def remove_empty(survey: Survey) -> None:
     what_ifs = 0
     for candidate in sorted(empty, key=lambda candidate: -(survey.snapshot.price_of(candidate.claim) or 0)):
         pool = candidate.pool
-        if survey.spare_nodes(pool) < 1:
+        if stay := _awaits_rollout(survey, candidate):
+            survey.keep([candidate], stay)
+        elif survey.spare_nodes(pool) < 1:
             survey.keep([candidate], survey.min_nodes_stay(pool))
         elif not survey.free_turns(pool, Reason.EMPTY):
             survey.keep([candidate], survey.allowance(pool, Reason.EMPTY).stay)
@@ -38,19 +42,36 @@ def remove_empty(survey: Survey) -> None:
             _remove_if_pods_fit(survey, candidate)
 
 
+def _awaits_rollout(survey: Survey, candidate: Candidate) -> Stay | None:
+    """A replacement whose move was rolled back serves the next one, which would only buy it again."""
+    record, until = replacement_of(candidate.claim), candidate.claim.created_at + _KEPT_SECONDS
+    if (
+        record is None
+        or record.reason is not Reason.DRIFTED
+        or survey.now >= until
+        or candidate.name in survey.drifts
+    ):
+        return None
+    if not any(survey.snapshot.claims[name].pool_name == candidate.pool.name for name in survey.doomed):
+        return None
+    return Stay(Cause.FRESH_REPLACEMENT, "it is kept for the pods of its pool's drifted nodes", until=until)
+
+
 def _remove_if_pods_fit(survey: Survey, candidate: Candidate) -> None:
     """Otherwise the node would only be bought again."""
-    outlook = survey.outlook
-    plan = place(outlook.snapshot, [candidate.node], survey.closed, survey.now, survey.settings)
-    if plan.new_nodes or plan.unschedulable:
-        what = "its pods fit" if candidate.movable else "the capacity buffer that it holds fits"
+    landing = survey.rehearsal().play([candidate.name], candidate.movable)
+    if landing.stranded:
+        what = "its pods fit"
+        if not candidate.movable:
+            kept_for = "the headroom" if is_stand_in(landing.stranded[0]) else "the capacity buffer"
+            what = f"{kept_for} that it holds fits"
         survey.keep([candidate], Stay(Cause.NO_ROOM, f"{what} on no other node"))
         return
     move = Move(
         reason=Reason.EMPTY,
         claims=(candidate.claim,),
         pods=candidate.movable,
-        on_nodes=plan.on_nodes,
+        on_nodes=landing.plan.on_nodes,
         saving=_saving(survey, candidate),
     )
     survey.add(move)

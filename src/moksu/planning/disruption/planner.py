@@ -9,13 +9,14 @@ from moksu.planning.disruption.emptiness import remove_empty
 from moksu.planning.disruption.renewal import replace_drifted, replace_expired, rollout_pause
 from moksu.planning.disruption.returning import return_time, return_to_preferred
 from moksu.planning.disruption.survey import Circumstances, Survey
-from moksu.planning.disruption.what_if import plan_removal
+from moksu.planning.disruption.what_if import plan_drain, plan_removal
 from moksu.planning.model.budgets import next_change
 from moksu.planning.model.decisions import BLOCKING, Cause, DisruptionPlan, Reason, Stay
 from moksu.planning.model.drift import expires_at
+from moksu.planning.model.records import UNWANTED
 from moksu.planning.snapshot import Snapshot
 
-__all__ = ["Circumstances", "Survey", "plan_disruption", "plan_removal", "rollout_pause"]
+__all__ = ["Circumstances", "Survey", "plan_disruption", "plan_drain", "plan_removal", "rollout_pause"]
 
 
 def plan_disruption(
@@ -50,11 +51,24 @@ def plan_disruption(
         blocked_savings=_blocked_savings(survey, stays) if search else {},
         lower_bounds=survey.prices.lower_bounds if search else {},
         eligible={reason: survey.eligible[reason] for reason in reasons},
+        unwanted=_unwanted(survey, searched=search) - moving,
         next_look=next_look,
         next_search=_earliest(survey, map(return_time, survey.candidates), Cause.CONSOLIDATE_AFTER)
         if search
         else math.inf,
     )
+
+
+def _unwanted(survey: Survey, *, searched: bool) -> frozenset[str]:
+    """Only a search can tell that a node is wanted again."""
+    if not survey.settings.disruption.nudge_pods:
+        return frozenset()
+    marked = (
+        claim.name
+        for claim in survey.snapshot.claims.values()
+        if not searched and (node := survey.snapshot.node_of(claim)) and node.has_taint(UNWANTED)
+    )
+    return frozenset((*survey.unwanted, *marked))
 
 
 def _earliest(survey: Survey, more: Iterable[float | None], *but: Cause) -> float:

@@ -8,8 +8,8 @@ from moksu.api.nodeclaim import DRIFTED
 from moksu.api.nodepool import NodePool
 from moksu.api.pod import Pod
 from moksu.planning.disruption.survey import Candidate, Survey
-from moksu.planning.disruption.what_if import place
-from moksu.planning.model.blockers import pod_blocker
+from moksu.planning.disruption.what_if import place_for_scheduler
+from moksu.planning.model.blockers import lingering_pods
 from moksu.planning.model.decisions import Cause, Move, Reason, Stay
 from moksu.planning.model.drift import expires_at, grace_period
 from moksu.planning.model.records import DRIFT_PAUSED
@@ -20,8 +20,6 @@ from moksu.planning.scheduling.empty_nodes import empty_nodes
 # Nodes that are replaced together pack better, but one failed launch rolls them all back.
 _MAX_NODES = 50
 _MAX_WHAT_IFS = 4
-# A pod that holds its node for longer than this gets new room when it is deleted, and not before.
-_WORTH_WAITING_SECONDS = 900.0
 
 
 def replace_expired(survey: Survey) -> None:
@@ -50,6 +48,7 @@ def replace_drifted(survey: Survey) -> None:
         and survey.passes(candidate, survey.node_stay(candidate) or _pod_stay(survey, candidate))
     ]
     survey.eligible[Reason.DRIFTED] = len(due)
+    survey.unwanted.update(candidate.name for candidate in due if candidate.name in survey.doomed)
     for queue in _by_pool(sorted(due, key=_urgency)):
         pool = queue[0].pool
         turns = min(survey.free_turns(pool, Reason.DRIFTED), _MAX_NODES)
@@ -109,13 +108,14 @@ def _replace(
     if queue and queue[0].pool.is_static:
         _replace_static(survey, queue[:most], reason, forced)
         return
-    closed = survey.closed | survey.doomed
     for _ in range(_MAX_WHAT_IFS):
         if not (batch := queue[:most]):
             return
-        pinned = {pod.key for candidate in batch for pod in _pinned_pods(survey, candidate)}
+        lingering = {pod.key for candidate in batch for pod in _lingering(survey, candidate)}
         nodes = [candidate.node for candidate in batch]
-        plan = place(survey.outlook.snapshot, nodes, closed, survey.now, survey.settings, leave_out=pinned)
+        plan = place_for_scheduler(
+            survey.outlook.snapshot, nodes, survey.rehearsal(), leave_out=lingering
+        ).plan
         if not plan.unschedulable:
             _add(survey, batch, plan, reason, forced)
             return
@@ -131,11 +131,10 @@ def _replace(
         most = len(batch) - len(stuck) or 1
 
 
-def _pinned_pods(survey: Survey, candidate: Candidate) -> list[Pod]:
-    if grace_period(candidate.claim) <= _WORTH_WAITING_SECONDS:
-        return []
+def _lingering(survey: Survey, candidate: Candidate) -> list[Pod]:
+    """These pods get new room shortly before they go, and not now."""
     context = (survey.pdbs, survey.snapshot, survey.now, survey.settings)
-    return [pod for pod in candidate.movable if pod_blocker([pod], *context)]
+    return lingering_pods(candidate.claim, candidate.movable, *context)
 
 
 def _add(survey: Survey, batch: Sequence[Candidate], plan: Plan, reason: Reason, forced: bool) -> None:
@@ -149,13 +148,15 @@ def _add(survey: Survey, batch: Sequence[Candidate], plan: Plan, reason: Reason,
         new_nodes += tuple(
             empty_nodes(survey.snapshot, survey.now, survey.settings, names, planned=new_nodes)
         )
+    # A node is paid for until its last pod has gone.
+    ending = [candidate.claim for candidate in batch if not _lingering(survey, candidate)]
     move = Move(
         reason=reason,
         claims=claims,
         pods=tuple(pod for candidate in batch for pod in candidate.movable),
         new_nodes=new_nodes,
         on_nodes=plan.on_nodes,
-        saving=survey.prices.saving(claims, new_nodes),
+        saving=survey.prices.saving(ending, new_nodes),
         forced=forced,
     )
     survey.add(move)

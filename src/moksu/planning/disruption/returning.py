@@ -11,7 +11,7 @@ from moksu.api import labels as keys
 from moksu.planning.disruption.narrowing import narrow_all
 from moksu.planning.disruption.renewal import rollout_pause
 from moksu.planning.disruption.survey import Candidate, Survey
-from moksu.planning.disruption.what_if import place, restricted
+from moksu.planning.disruption.what_if import place_for_scheduler, restricted
 from moksu.planning.model.decisions import Move, Reason
 from moksu.planning.snapshot import Snapshot
 
@@ -73,8 +73,9 @@ def _move(survey: Survey, batch: Sequence[Candidate], rank: _Rank) -> Move | Non
         for name, node in snapshot.nodes.items()
         if _rank(snapshot, node.labels.get(keys.NODE_POOL, ""), node.labels) <= rank
     }
-    closed = survey.closed | survey.doomed | no_better
-    plan = place(snapshot, [candidate.node for candidate in batch], closed, survey.now, survey.settings)
+    plan = place_for_scheduler(
+        snapshot, [candidate.node for candidate in batch], survey.rehearsal(closed=no_better)
+    ).plan
     ranks = [_rank(snapshot, node.pool, node.choice.labels) for node in plan.new_nodes]
     if plan.unschedulable or any(new_rank <= rank for new_rank in ranks):
         return None

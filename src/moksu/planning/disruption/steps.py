@@ -1,7 +1,7 @@
 """Carrying a move out: which of its nodes may be tainted or deleted now, and when to give it up.
 
-A move's nodes wait under the `retiring` taint. As budgets and PDBs allow, each gets Karpenter's
-`disrupted` taint, and once every replacement is initialised it is checked again and deleted.
+A move's nodes get Karpenter's `disrupted` taint. Once every replacement is initialised, each is checked
+again and deleted. `Phase` in `model/records.py` names the stages.
 """
 
 import math
@@ -17,12 +17,12 @@ from moksu.api.settings import Settings
 from moksu.planning.disruption.pricing import NodePrices
 from moksu.planning.disruption.survey import disruption_cost
 from moksu.planning.disruption.what_if import still_fit
-from moksu.planning.model.blockers import node_blocker, pod_blocker, promise_blocker
-from moksu.planning.model.budgets import Allowance, allowance_of, is_down, is_tainted, usage_by_pool
-from moksu.planning.model.decisions import Cause, Reason
+from moksu.planning.model.blockers import lingering_pods, node_blocker, pod_blocker, promise_blocker
+from moksu.planning.model.budgets import Allowance, allowance_of, is_down, usage_by_pool
+from moksu.planning.model.decisions import Reason
 from moksu.planning.model.drift import grace_period
 from moksu.planning.model.pdbs import Pdbs
-from moksu.planning.model.records import MoveRecord, move_of, replacement_of
+from moksu.planning.model.records import MoveRecord, is_tainted, move_of, replacement_of
 from moksu.planning.snapshot import Snapshot
 
 JOIN_SECONDS = 600.0
@@ -60,6 +60,8 @@ class Objection:
     passing: bool = False
     """Worth waiting out, rather than rolling back for."""
     launch_failed: bool = False
+    overtaken: bool = False
+    """Other pods took the room, which is no fault of the move's nodes. Its replacements are still of use."""
 
 
 @dataclass(frozen=True)
@@ -156,8 +158,8 @@ class Stepper:
         allowance = self._allowance(record, claim)
         if allowance is None or self._tainting[claim.pool_name] >= allowance.nodes:
             return False
-        # Only consolidation plans beyond the budget, and can afford to wait for a PDB too.
-        if not self._reserve_evictions(node, always=record.reason is not Reason.UNDERUTILIZED):
+        # Only consolidation can afford to wait for a PDB that another drain is using.
+        if not self._reserve_evictions(node, always=not record.reason.traits.must_save):
             return False
         self._tainting[claim.pool_name] += 1
         return True
@@ -204,26 +206,33 @@ def last_objection(
     """The check before the point of no return. The nodes are tainted, so no more pods can join them."""
     record, pdbs = move.record, Pdbs(snapshot)
     nodes = {claim.name: node for claim in claims if (node := snapshot.node_of(claim))}
-    bounded = record.reason.budgeted_as is Reason.DRIFTED
-    pinned: set[str] = set()
+    necessary = record.reason.traits.necessary
+    lingering: set[str] = set()
     for name, node in nodes.items():
         pods = snapshot.pods_on(node)
         stay = node_blocker(node, settings) or promise_blocker(node, snapshot)
-        if bounded and grace_period(snapshot.claims.get(name, claims[0])) < math.inf:
-            pinned |= {pod.key for pod in pods if pod_blocker([pod], pdbs, snapshot, now, settings)}
+        if necessary and grace_period(snapshot.claims.get(name, claims[0])) < math.inf:
+            lingering |= {
+                pod.key
+                for pod in lingering_pods(snapshot.claims.get(name), pods, pdbs, snapshot, now, settings)
+            }
         else:
             stay = stay or pod_blocker(pods, pdbs, snapshot, now, settings)
         if stay is not None:
-            return Objection(f"{node.name} must stay: {stay.message}", stay.cause is Cause.PDB and move.begun)
+            return Objection(f"{node.name} must stay: {stay.message}", stay.passing)
         if record.reason is Reason.EMPTY and any(pod.movable and disruption_cost(pod) for pod in pods):
             return Objection(f"{node.name} is no longer empty")
-    unpriced = record.reason is Reason.UNDERUTILIZED and move.replacements and not move.begun
+    unpriced = record.reason.traits.must_save and move.replacements and not (move.begun or record.leads_on)
     if unpriced and NodePrices(snapshot, settings).saving(move.claims, (), bought=move.replacements) <= 0:
         return Objection("the replacements that were launched cost no less")
     pool = snapshot.pools.get(claims[0].pool_name)
     if pool is not None and pool.is_static:
         return None
     draining = [node for claim in move.claims if claim.deleting and (node := snapshot.node_of(claim))]
-    if not still_fit(snapshot, [*nodes.values(), *draining], now, settings, leave_out=pinned):
-        return Objection("the cluster has changed, and the pods no longer fit", passing=bool(draining))
+    if not still_fit(
+        snapshot, [*nodes.values(), *draining], now, settings, leave_out=lingering, necessary=necessary
+    ):
+        return Objection(
+            "the cluster has changed, and the pods no longer fit", passing=bool(draining), overtaken=True
+        )
     return None

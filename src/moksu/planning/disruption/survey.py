@@ -14,18 +14,18 @@ from moksu.api.pod import Pod
 from moksu.api.settings import Settings
 from moksu.api.timestamps import format_timestamp
 from moksu.planning.disruption.pricing import NodePrices
+from moksu.planning.disruption.rehearsal import Rehearsal
 from moksu.planning.disruption.what_if import Outlook, outlook_of
 from moksu.planning.model import blockers
 from moksu.planning.model.budgets import Allowance, allowance_of, invalid_settings, usage_by_pool
 from moksu.planning.model.decisions import Cause, Move, Reason, Stay
+from moksu.planning.model.deletion_costs import DELETION_COST
 from moksu.planning.model.drift import Drift, crowding_of, drift_of, expires_at, target_node
 from moksu.planning.model.pdbs import Pdbs
 from moksu.planning.model.policy import Policy, consolidatable_at, policy_of
-from moksu.planning.model.records import MOVE
+from moksu.planning.model.records import BACK_OFF, MOVE, Pause, read
 from moksu.planning.model.rollouts import Trial, trials_of
 from moksu.planning.snapshot import Snapshot
-
-_DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,15 +39,15 @@ class Circumstances:
     drifts: Mapping[str, Drift] | None = None
     """By claim name. None works drift out from the snapshot."""
     backing_off: Mapping[str, float] = field(default_factory=dict)
-    """By claim name, when a move that was rolled back may be tried again."""
+    """By claim name, when a move may be tried again, beyond what the claims themselves say."""
     retrying_pools: Collection[str] = ()
     """Pools whose paused drift may try one more replacement."""
     known_stays: Mapping[str, Stay] = field(default_factory=dict)
     """By claim name: nodes that are not worth another look yet."""
     surcharges: Mapping[str, float] = field(default_factory=dict)
-    """By pool: dollars an hour that earlier plans promised and did not save."""
+    """By pool: dollars an hour that earlier plans promised and did not save, beyond what the pools say."""
     patient: bool = True
-    """Whether a move may wait for a gentler one. It does so once, as a busy node never leaves `consolidateAfter`."""
+    """Whether to wait for the target's nodes to leave `consolidateAfter`, which a busy node never does."""
     round: int = 0
     """A cluster too large for one search is searched a part at a time."""
 
@@ -85,7 +85,7 @@ class Candidate:
 def disruption_cost(pod: Pod) -> float:
     """Karpenter's scale, from the pod's deletion cost and priority. Zero for a pod that does not count."""
     try:
-        deletion_cost = int(pod.metadata.annotations.get(_DELETION_COST, 0)) / 2**27
+        deletion_cost = int(pod.metadata.annotations.get(DELETION_COST, 0)) / 2**27
     except (ValueError, OverflowError):
         deletion_cost = 0.0
     return max(0.0, min(10.0, 1 + deletion_cost + (pod.spec.priority or 0) / 2**25))
@@ -101,6 +101,8 @@ class Survey:
         self.moves: list[Move] = []
         self.stays: dict[str, Stay] = {}
         """The first reason that a node is given stands."""
+        self.unwanted: set[str] = set()
+        """The claims that pods should be steered away from."""
         self.eligible: Counter[Reason] = Counter()
         self.closed = {name for name, claim in snapshot.claims.items() if MOVE in claim.annotations}
         """Nodes and claims that a move has a use for, so that no other may take them or their room."""
@@ -165,6 +167,17 @@ class Survey:
             or (candidate.name in self.drifts and self.allowance(candidate.pool, Reason.DRIFTED).at_once)
         }
 
+    def rehearsal(self, *, closed: Collection[str] = ()) -> Rehearsal:
+        outlook, unwanted = self.outlook, self.unwanted if self.settings.disruption.nudge_pods else ()
+        return Rehearsal(
+            snapshot=outlook.real,
+            now=self.now,
+            settings=self.settings,
+            closed={*self.closed, *self.doomed, *closed},
+            unwanted=frozenset(unwanted),
+            virtual=outlook.virtual,
+        )
+
     def allowance(self, pool: NodePool, reason: Reason) -> Allowance:
         key = (pool.name, reason.budgeted_as)
         if key not in self._allowances:
@@ -212,7 +225,9 @@ class Survey:
             return invalid_settings(candidate.pool, candidate.policy)
         if stay := blockers.node_blocker(candidate.node, self.settings):
             return stay
-        if until := self.known.backing_off.get(candidate.name):
+        pause = read(candidate.claim, BACK_OFF, Pause)
+        until = max(pause.until if pause else 0, self.known.backing_off.get(candidate.name, 0))
+        if until > self.now:
             message = (
                 f"its last move was rolled back, and is not tried again before {format_timestamp(until)}"
             )

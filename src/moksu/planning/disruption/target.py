@@ -10,7 +10,9 @@ from moksu.api.pod import Pod
 from moksu.api.settings import Settings
 from moksu.planning.capacity.cluster_nodes import cluster_nodes
 from moksu.planning.capacity.existing_node import NodeState
+from moksu.planning.constraints.replica_spread import replica_caps
 from moksu.planning.disruption.target_problem import TargetProblem
+from moksu.planning.model.spreading import Spreading
 from moksu.planning.optimiser.solver import solve
 from moksu.planning.plan import Plan
 from moksu.planning.planner import plan_placement, prepare
@@ -79,6 +81,8 @@ def _worth_removing(
     closed = cluster.named(closed_nodes) | cluster.in_state[NodeState.COMING]
     every_pod = [pod for own in pods.values() for pod in own]
     scope, classes = prepare(snapshot, every_pod, now, settings, gone=cluster.named(pods), closed=closed)
+    # Pods that keep to a zone would keep to their own in the model, so it spreads over nodes alone.
+    scope = scope.with_caps(replica_caps(scope, classes, Spreading(zone_share=None, as_at_present=True)))
     model = TargetProblem(
         Schedule(scope, classes), {cluster.index_of[name]: keep_prices[name] for name in pods}, closed
     )

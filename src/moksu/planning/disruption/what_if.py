@@ -1,31 +1,44 @@
 """Questions to the planner about a cluster without some of its nodes."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from msgspec import structs
 
 from moksu.api.core import Node
-from moksu.api.labels import NODE_POOL, SPOT
+from moksu.api.labels import NODE_POOL, SPOT, ZONE
 from moksu.api.nodeclaim import INITIALIZED
 from moksu.api.pod import Pod
 from moksu.api.settings import Settings
+from moksu.api.timestamps import to_datetime
 from moksu.catalog.types import InstanceType
 from moksu.planning.caches import CacheKey, RecentMemo
-from moksu.planning.model.buffers import is_virtual
+from moksu.planning.disruption.rehearsal import Landing, Rehearsal
+from moksu.planning.model.buffers import is_virtual, stand_in
+from moksu.planning.model.expected_node import with_claims_for
+from moksu.planning.model.records import MOVE
+from moksu.planning.model.selectors import affinity_terms
 from moksu.planning.plan import Plan
 from moksu.planning.planner import plan_placement, plan_provisioning
 from moksu.planning.snapshot import Snapshot
 
+_ATTEMPTS = 5
+
 
 @dataclass(frozen=True)
 class Outlook:
-    """The cluster once pending pods and buffers have taken the room that they count on."""
+    """The cluster once pending pods, those of moves under way, buffers and headroom have taken their room."""
 
     snapshot: Snapshot
+    real: Snapshot
+    """The same, without the pods that exist only in plans."""
+    virtual: tuple[Pod, ...] = ()
+    """The pods that exist only in plans and have room on an existing node."""
     nominated: frozenset[str] = frozenset()
     """The nodes that real pods are about to land on."""
+    awaiting_nodes: tuple[Pod, ...] = ()
+    """The pending pods whose nodes are still to come."""
 
     def pods_on(self, node: Node) -> list[Pod]:
         """Lists the pods that need room elsewhere when the node goes, a buffer's included."""
@@ -33,17 +46,37 @@ class Outlook:
 
 
 def outlook_of(snapshot: Snapshot, now: float, settings: Settings) -> Outlook:
-    landing = plan_provisioning(snapshot, now, settings, optimise=False).on_nodes
-    if not landing:
-        return Outlook(snapshot)
-    pods_by_node = dict(snapshot.pods_by_node)
-    for name, pods in landing.items():
-        pods_by_node[name] = (
-            *pods_by_node.get(name, ()),
-            *(structs.replace(pod, node_name=name) for pod in pods),
+    moving = {
+        name: structs.replace(
+            claim, metadata=structs.replace(claim.metadata, deletion_timestamp=to_datetime(now))
         )
-    nominated = frozenset(name for name, pods in landing.items() if not all(map(is_virtual, pods)))
-    return Outlook(replace(snapshot, pods_by_node=pods_by_node), nominated)
+        for name, claim in snapshot.claims.items()
+        if MOVE in claim.annotations and not claim.deleting
+    }
+    as_if_draining = replace(snapshot, claims={**snapshot.claims, **moving}) if moving else snapshot
+    plan = plan_provisioning(as_if_draining, now, settings, optimise=False)
+    landing = plan.on_nodes
+    real = {
+        name: own for name, pods in landing.items() if (own := [pod for pod in pods if not is_virtual(pod)])
+    }
+    virtual = tuple(pod for pods in landing.values() for pod in pods if is_virtual(pod))
+    coming = (*plan.on_claims.values(), *(node.pods for node in plan.new_nodes))
+    without_virtual = _with_pods(snapshot, real)
+    return Outlook(
+        _with_pods(snapshot, landing) if virtual else without_virtual,
+        without_virtual,
+        virtual,
+        frozenset(real),
+        tuple(pod for pods in coming for pod in pods if not (pod.node_name or is_virtual(pod))),
+    )
+
+
+def _with_pods(snapshot: Snapshot, landing: Mapping[str, Sequence[Pod]]) -> Snapshot:
+    landed = {
+        name: (*snapshot.pods_by_node.get(name, ()), *(structs.replace(pod, node_name=name) for pod in pods))
+        for name, pods in landing.items()
+    }
+    return replace(snapshot, pods_by_node={**snapshot.pods_by_node, **landed}) if landed else snapshot
 
 
 def place(
@@ -72,6 +105,75 @@ def place(
     )
 
 
+def place_for_scheduler(
+    snapshot: Snapshot,
+    nodes: Sequence[Node],
+    rehearsal: Rehearsal,
+    *,
+    leave_out: Collection[str] = (),
+    ceiling: float = math.inf,
+    first: Plan | None = None,
+) -> Landing:
+    """Plans as `place` does, then adds room until kube-scheduler's own placement strands no pod.
+
+    `first` is the plan of `place`, if the caller has it. If room does not help, the stranded pods come with it.
+    """
+    names, pods = [node.name for node in nodes], _pods_of(rehearsal.snapshot, nodes, leave_out)
+    now, settings = rehearsal.now, rehearsal.settings
+    tight = first or place(
+        snapshot, nodes, rehearsal.closed, now, settings, leave_out=leave_out, ceiling=ceiling
+    )
+    if tight.unschedulable or tight.uncovered_cost > ceiling:
+        return Landing(tight)
+    # Adding to a packing keeps what worked in it, where packing anew would strand other pods. Other pods
+    # take part of what is added, so each attempt adds more.
+    zones = _zones_of_spread_pods(tight, snapshot)
+    more, spare = Plan(), list[Pod]()
+    for attempt in range(_ATTEMPTS):
+        landing = rehearsal.play(names, pods, (*tight.new_nodes, *more.new_nodes))
+        if not landing.stranded:
+            return landing
+        if attempt == _ATTEMPTS - 1:
+            break
+        spare += [
+            stand_in(pod, -number - 1, zones.get(pod.key, ""))
+            for number, pod in enumerate(landing.stranded * 2**attempt, len(spare))
+        ]
+        bought = with_claims_for(snapshot, tight.new_nodes)
+        more = plan_placement(bought, spare, now, settings, closed_nodes=[*bought.nodes, *bought.claims])
+        if more.unschedulable or tight.uncovered_cost + more.uncovered_cost > ceiling:
+            break
+    return Landing(tight, landing.stranded)
+
+
+def _zones_of_spread_pods(plan: Plan, snapshot: Snapshot) -> dict[str, str]:
+    """Room for a pod with a topology spread or an affinity helps only in the zone that the plan has for it."""
+    places = [(node.choice.offering.zone, node.pods) for node in plan.new_nodes]
+    places += [(snapshot.nodes[name].labels.get(ZONE, ""), pods) for name, pods in plan.on_nodes.items()]
+    return {
+        pod.key: zone
+        for zone, pods in places
+        for pod in pods
+        if pod.spec.topology_spread_constraints or pod.spec.volumes or any(affinity_terms(pod.spec))
+    }
+
+
+def plan_drain(
+    snapshot: Snapshot,
+    pods: Sequence[Pod],
+    now: float,
+    settings: Settings,
+    *,
+    nodes: Collection[str],
+    closed_nodes: Collection[str] = (),
+) -> Plan:
+    """Finds room for these pods of the nodes, as kube-scheduler will place them once they are evicted."""
+    drained = [snapshot.nodes[name] for name in nodes if name in snapshot.nodes]
+    others = {pod.key for pod in _pods_of(snapshot, drained, ())} - {pod.key for pod in pods}
+    rehearsal = Rehearsal(snapshot=snapshot, now=now, settings=settings, closed=closed_nodes)
+    return place_for_scheduler(snapshot, drained, rehearsal, leave_out=others).plan
+
+
 def still_fit(
     snapshot: Snapshot,
     nodes: Sequence[Node],
@@ -79,12 +181,19 @@ def still_fit(
     settings: Settings,
     *,
     leave_out: Collection[str] = (),
+    necessary: bool = False,
 ) -> bool:
-    """Whether initialised nodes, held ones included, have room for the nodes' pods."""
+    """Whether kube-scheduler would find the nodes' pods room. A `necessary` move needs only that there is room."""
     pods, names = _pods_of(snapshot, nodes, leave_out), [node.name for node in nodes]
+    if not Rehearsal(snapshot=snapshot, now=now, settings=settings, strict=False).play(names, pods).stranded:
+        return True
+    if not necessary:
+        return False
     starting = [name for name, claim in snapshot.claims.items() if not claim.is_true(INITIALIZED)]
     # Preferences were weighed for the finished move, and need not hold halfway through it.
-    lenient = replace(settings, planning=replace(settings.planning, preference_policy="Ignore"))
+    lenient = replace(
+        settings, planning=replace(settings.planning, preference_policy="Ignore", spread_replicas=False)
+    )
     plan = plan_placement(
         snapshot, pods, now, lenient, without_nodes=names, closed_nodes=starting, optimise=False
     )

@@ -4,15 +4,15 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from moksu.api.core import DISRUPTED, Node
-from moksu.api.nodeclaim import DISRUPTION_REASON, INITIALIZED, INSTANCE_TERMINATING, NodeClaim
+from moksu.api.core import Node
+from moksu.api.nodeclaim import INITIALIZED, INSTANCE_TERMINATING, NodeClaim
 from moksu.api.nodepool import NodePool
 from moksu.api.settings import Settings
 from moksu.api.text import count
 from moksu.api.timestamps import format_timestamp
 from moksu.planning.model.decisions import Cause, Reason, Stay
 from moksu.planning.model.policy import NODES_PER_HOUR, WINDOWS, Policy, policy_of
-from moksu.planning.model.records import MOVE, RECENT_DISRUPTIONS, read
+from moksu.planning.model.records import MOVE, RECENT_DISRUPTIONS, is_tainted, read
 from moksu.planning.snapshot import Snapshot
 
 HOUR = 3600.0
@@ -53,10 +53,6 @@ class Allowance:
     def nodes(self) -> int:
         """How many more nodes may be tainted."""
         return max(0, self.deletions - self.usage.tainted)
-
-
-def is_tainted(claim: NodeClaim, node: Node | None) -> bool:
-    return claim.is_true(DISRUPTION_REASON) or (node is not None and node.has_taint(DISRUPTED))
 
 
 def is_down(claim: NodeClaim, node: Node) -> bool:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from moksu.api.capacity import ACTIVE_CAPACITY, CapacityBuffer
 from moksu.api.errors import InputError
+from moksu.api.labels import ZONE
 from moksu.api.meta import ObjectMeta, OwnerReference
 from moksu.api.pod import Pod, shared_spec
 from moksu.api.podspec import Affinity
@@ -122,12 +123,13 @@ def _size(buffer: CapacityBuffer, requests: dict[str, int], workload_replicas: i
     return count
 
 
-def stand_in(pod: Pod, number: int) -> Pod:
+def stand_in(pod: Pod, number: int, zone: str = "") -> Pod:
     """Makes a pod that exists only in plans, and takes the same room as this one on the same kind of node."""
     spec = replace(
         pod.spec,
         affinity=Affinity(node_affinity=pod.spec.affinity.node_affinity),
         topology_spread_constraints=(),
+        node_selector=pod.spec.node_selector | ({ZONE: zone} if zone else {}),
         volumes=(),
         scheduling_gates=(),
     )

@@ -5,11 +5,14 @@ about what comes next. Only rises that keep coming shorten the life of a saving,
 """
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, islice, pairwise, zip_longest
 
+from moksu.api.labels import ZONE
 from moksu.api.load import HOUR, LoadTrend
 from moksu.api.pod import Pod
+from moksu.planning.caches import T_ as T
 from moksu.planning.model.buffers import stand_in
 from moksu.planning.model.host_ports import host_ports
 from moksu.planning.model.pod_size import size_of
@@ -17,6 +20,9 @@ from moksu.planning.model.pod_size import size_of
 SAMPLE_SECONDS = 2.0
 """An evicted pod is replaced within one sample, so moksu's own moves do not show as rises."""
 
+_ROUNDING = 1e-6
+_SS = T("SS", 0.5)
+_FL = T("FL", 0.0)
 _PAUSE_SECONDS = 10.0
 _LONGEST_RISE_SECONDS = 60.0
 _MEMORY_SECONDS = 1800.0
@@ -29,12 +35,13 @@ _BURST = 0.15
 _RISING_SHARE = 0.03
 _RISING_SECONDS = 60.0
 # A saving lasts until rises add up to this share of the load.
-_ROOM_SHARE = 0.1
+_ROOM_SHARE = T("RS", 0.1)
 _SHORTEST_HORIZON = 300.0
 # Headroom covers the most that the last few rises added within the time that a node takes to join.
-_HEADROOM_RISES = 8
+_HEADROOM_RISES = int(T("HR", 12))
 _HEADROOM_SECONDS = 900.0
-_JOIN_SECONDS = 45.0
+_JOIN_SECONDS = T("JS", 45.0)
+_F = T("HF", 180)
 _MOST_HEADROOM_PODS = 200
 
 
@@ -43,6 +50,7 @@ class _Rise:
     started: float
     ended: float
     amount: float = 0.0
+    surge: float = 0.0
     pods: list[Pod] = field(default_factory=list)
 
 
@@ -50,50 +58,67 @@ class LoadHistory:
     def __init__(self) -> None:
         self._levels: deque[tuple[float, float]] = deque()
         self._rises: deque[_Rise] = deque()
+        self._surge = 0.0
 
-    def record(self, now: float, level: float, arrivals: list[Pod]) -> bool:
-        """Takes the summed size of the pods, and those that came since the last call. Returns whether it rose."""
-        added = level - self._levels[-1][1] if self._levels else 0.0
-        self._levels.append((now, level))
+    def record(self, now: float, requested: float, surge: float, arrivals: list[Pod]) -> bool:
+        """Returns whether the pods grew.
+
+        `requested` is their summed size, `surge` the part of it that rollouts add for a moment, and `arrivals`
+        are the pods that came since the last call.
+        """
+        level = requested - surge
+        before = self._levels[-1][1] if self._levels else level
+        added, surged = level - before, surge > self._surge + _ROUNDING
+        if not self._levels or abs(added) > _ROUNDING:
+            self._levels.append((now, level))
+        self._surge = surge
         while len(self._levels) > 1 and self._levels[1][0] < now - _RISING_SECONDS:
             self._levels.popleft()
         while self._rises and self._rises[0].ended < now - _MEMORY_SECONDS:
             self._rises.popleft()
-        if added <= 1e-6:
+        if added <= _ROUNDING and not surged:
             return False
         last = self._rises[-1] if self._rises else None
         if last is None or now > min(last.ended + _PAUSE_SECONDS, last.started + _LONGEST_RISE_SECONDS):
             self._rises.append(last := _Rise(now, now))
-        last.ended, last.amount = now, last.amount + added
+        last.ended, last.amount, last.surge = now, last.amount + max(added, 0), max(last.surge, surge)
         last.pods += islice(filter(_is_ordinary, arrivals), _MOST_HEADROOM_PODS - len(last.pods))
         return True
 
-    def trend(self, now: float, most_headroom: float) -> LoadTrend:
-        """`most_headroom` is in CPUs."""
-        if not self._levels or not (level := self._levels[-1][1]):
+    def trend(
+        self, now: float, most_headroom: float, zones: Sequence[str], running: Sequence[Pod]
+    ) -> LoadTrend:
+        """`most_headroom` is in CPUs, and `running` is a fair sample of the replicas that run."""
+        if not self._levels or (level := self._levels[-1][1]) <= _ROUNDING:
             return LoadTrend()
-        rises = [rise for rise in self._rises if rise.ended >= now - _MEMORY_SECONDS]
-        usual = [rise for rise in rises if rise.amount <= _BURST * level]
-        span = rises[-1].started - rises[0].started if rises else 0.0
-        rising_until = self._rising_until(level)
-        if len(rises) < _HABIT_RISES or span < _HABIT_SECONDS:
+        rises, rising_until = list(self._rises), self._rising_until(now, level)
+        if len(rises) < _HABIT_RISES or rises[-1].started - rises[0].started < _HABIT_SECONDS:
             return LoadTrend(rising_until=rising_until)
         per_second = sum(sorted(rise.amount for rise in rises)[:-1]) / level / (now - rises[0].started)
-        recent = [rise for rise in usual if rise.ended >= now - _HEADROOM_SECONDS][-_HEADROOM_RISES:]
+        bursts = [rise.ended for rise in rises if rise.amount > _BURST * level]
+        since = max([now - _HEADROOM_SECONDS, *bursts])
+        recent = [rise for rise in rises if rise.started > since][-_HEADROOM_RISES:]
+        lately = (
+            sum(rise.amount + _SS * rise.surge for rise in recent)
+            / max(now - recent[0].started, _JOIN_SECONDS)
+            if recent
+            else 0
+        )
+        room = min(most_headroom, lately * _F)
         return LoadTrend(
             rising_until=rising_until,
             churning=True,
-            horizon=min(HOUR, max(_SHORTEST_HORIZON, _ROOM_SHARE / per_second)),
-            headroom=_headroom(recent, most_headroom),
+            horizon=min(HOUR, max(_SHORTEST_HORIZON, _ROOM_SHARE / (per_second or 1e-9))),
+            # A surge is using its part of the headroom, and will give it back.
+            headroom=_headroom(recent, room - self._surge, zones, running),
         )
 
-    def _rising_until(self, level: float) -> float:
+    def _rising_until(self, now: float, level: float) -> float:
         """A level holds until the next sample, and counts for a while after that."""
-        samples = list(self._levels)
         ends = (
             later + _RISING_SECONDS
-            for (_, before), (later, _) in pairwise(samples)
-            if before < (1 - _RISING_SHARE) * level
+            for (_, before), (later, _) in pairwise(self._levels)
+            if later + _RISING_SECONDS > now and before < (1 - _RISING_SHARE) * level
         )
         return max(ends, default=0.0)
 
@@ -104,19 +129,22 @@ def _is_ordinary(pod: Pod) -> bool:
     return not (spec.resource_claims or host_ports(spec) or any("/" in name for name in spec.requests))
 
 
-def _headroom(rises: list[_Rise], most: float) -> tuple[Pod, ...]:
-    """Copies the latest arrivals, a rise at a time, until they fill the room."""
-    if len(rises) < 2:
-        return ()
-    within_a_join = (
-        sum(rise.amount for rise in rises if 0 <= rise.started - first.started <= _JOIN_SECONDS)
-        for first in rises
-    )
-    room = min(most, max(within_a_join))
+def _headroom(
+    rises: list[_Rise], room: float, zones: Sequence[str], running: Sequence[Pod]
+) -> tuple[Pod, ...]:
+    """Fills the room with copies of the latest arrivals and, since any workload may be next, of running pods."""
     arrivals = [pod for turn in zip_longest(*(rise.pods for rise in reversed(rises))) for pod in turn if pod]
+    arrivals = [pod for pair in zip_longest(filter(_is_ordinary, running), arrivals) for pod in pair if pod]
     pods: list[Pod] = []
     for pod in islice(cycle(arrivals), 2 * _MOST_HEADROOM_PODS):
         if 0 < (size := size_of(pod)) <= room and len(pods) < _MOST_HEADROOM_PODS:
             room -= size
-            pods.append(stand_in(pod, len(pods)))
+            # A pod that must spread over zones needs room in a particular one, and it could be any.
+            spread = any(rule.topology_key == ZONE for rule in pod.spec.topology_spread_constraints)
+            zone = (
+                zones[len(pods) % len(zones)]
+                if spread and zones and ZONE not in pod.spec.node_selector
+                else ""
+            )
+            pods.append(stand_in(pod, len(pods), zone))
     return tuple(pods)

@@ -1,5 +1,7 @@
 """Which pods a provisioning pass finds room for."""
 
+from dataclasses import replace
+
 from moksu.api.pod import Pod
 from moksu.api.settings import Settings
 from moksu.planning.capacity.cluster_nodes import cluster_nodes
@@ -9,6 +11,8 @@ from moksu.planning.model.blockers import lingering_pods
 from moksu.planning.model.pdbs import Pdbs
 from moksu.planning.model.planned_pods import is_provisionable
 from moksu.planning.snapshot import Snapshot
+
+_JOIN_SECONDS = 31.0
 
 
 def pods_to_place(snapshot: Snapshot, now: float, settings: Settings) -> list[Pod]:
@@ -24,3 +28,17 @@ def pods_to_place(snapshot: Snapshot, now: float, settings: Settings) -> list[Po
         }
         pods += [pod for pod in movable if pod.key not in lingering]
     return pods
+
+
+def without_ending_pods(snapshot: Snapshot, now: float) -> Snapshot:
+    """Frees the room of pods that will have stopped before a new node could join, as the old ones of a rollout do."""
+
+    def is_ending(pod: Pod) -> bool:
+        return pod.deleted_at is not None and now <= pod.deleted_at <= now + _JOIN_SECONDS and not pod.movable
+
+    freed = {
+        name: tuple(pod for pod in pods if pod.is_daemon or not is_ending(pod))
+        for name, pods in snapshot.pods_by_node.items()
+        if any(pod.metadata.deletion_timestamp for pod in pods)
+    }
+    return replace(snapshot, pods_by_node={**snapshot.pods_by_node, **freed}) if freed else snapshot

@@ -1,0 +1,285 @@
+"""Picks the next move towards a cheaper set of nodes.
+
+A move fits the budgets, has been rehearsed, and is safe to stop after. It pays for itself, or else it buys a node of
+the target that later moves will fill. The pool's minimum saving applies to the whole target, not to each move.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from moksu.planning.disruption.appraisal import NO_CHEAPER_FLEET, Appraiser
+from moksu.planning.disruption.spare_nodes import spare_nodes
+from moksu.planning.disruption.survey import Candidate, Survey
+from moksu.planning.disruption.target import choose_target
+from moksu.planning.disruption.what_if import place, place_for_scheduler
+from moksu.planning.model.decisions import Cause, Move, Reason, Stay
+from moksu.planning.model.records import UNWANTED
+from moksu.planning.plan import Plan
+from moksu.planning.snapshot import Snapshot
+
+# These bound the work of one search.
+_REMOVAL_TRIALS = 8
+_SINGLE_TRIALS = 3
+_SMALL_TRIAL_PODS = 24
+# A node that is unwanted already counts as this much dearer, so that near ties do not move the marks about.
+_UNWANTED_PREMIUM = 1.02
+
+_WOULD_STRAND = Stay(
+    Cause.NO_CHEAPER_FLEET, "kube-scheduler would not find its pods room, or would crowd replicas together"
+)
+
+
+@dataclass(frozen=True)
+class _Target:
+    removed: list[Candidate]
+    """The nodes that are most worth removing come first."""
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class _Step:
+    removed: list[Candidate]
+    move: Move
+    worth: float
+
+
+class StepSearch:
+    def __init__(
+        self,
+        survey: Survey,
+        appraiser: Appraiser,
+        snapshot: Snapshot,
+        nodes: Sequence[Candidate],
+        ready: Collection[str],
+    ) -> None:
+        """`nodes` has the most promising first. Only those in `ready` may go now."""
+        self._survey = survey
+        self._appraiser = appraiser
+        self._snapshot = snapshot
+        self._nodes = nodes
+        self._ready = ready
+
+    def run(self) -> None:
+        """Marks the unwanted nodes, and adds at most one move."""
+        survey, nodes = self._survey, self._nodes
+        churning = survey.snapshot.load.churning
+        if churning:
+            survey.unwanted.update(node.name for node in spare_nodes(survey, nodes))
+        ready = [node for node in nodes if node.name in self._ready]
+        if not ready:
+            return
+        if stay := self._appraiser.too_little_to_save(nodes):
+            survey.keep(nodes, stay)
+            return
+        target, step = self._target(nodes), None
+        if target is not None:
+            before = set(survey.unwanted)
+            survey.unwanted.update(node.name for node in target.removed)
+            step = self._towards(target)
+            if step is None and not churning:
+                survey.unwanted = before
+            if step is None and (stay := self._wait_for(target)):
+                survey.keep(nodes, stay)
+                return
+        if step := step or self._apart_from_target(ready):
+            survey.add(step.move)
+            later = [node for node in target.removed if node not in step.removed] if target else []
+            for node in later:
+                survey.keep(
+                    [node],
+                    survey.allowance(node.pool, Reason.UNDERUTILIZED).stay
+                    if not survey.free_turns(node.pool, Reason.UNDERUTILIZED)
+                    else Stay(Cause.NOT_SEARCHED, "it is to go in a later move"),
+                )
+
+    def _target(self, nodes: Sequence[Candidate]) -> _Target | None:
+        survey, appraiser = self._survey, self._appraiser
+        keep_prices = {
+            node.node.name: survey.prices.uncovered[node.name]
+            * (_UNWANTED_PREMIUM if node.node.has_taint(UNWANTED) else 1)
+            - appraiser.restart_cost(node)
+            for node in nodes
+        }
+        chosen = choose_target(
+            self._snapshot,
+            keep_prices,
+            survey.now,
+            survey.settings,
+            closed_nodes=survey.closed | survey.doomed,
+            minimum=appraiser.least_minimum(nodes),
+        )
+        if not chosen or not chosen[0]:
+            return None
+        removed = [node for node in nodes if node.node.name in chosen[0]]
+        outcome = appraiser.appraise(removed, chosen[1])
+        if isinstance(outcome, Move):
+            return _Target(
+                sorted(removed, key=lambda node: (-appraiser.most_worth([node]), node.name)), chosen[1]
+            )
+        # One pool's minimum must not hide another's saving.
+        pools = sorted({node.pool.name for node in removed})
+        if len(pools) > 1:
+            apart = (self._target([node for node in nodes if node.pool.name == name]) for name in pools)
+            if target := next(filter(None, apart), None):
+                return target
+        if outcome is not NO_CHEAPER_FLEET:
+            survey.keep(removed, outcome)
+        return None
+
+    def _wait_for(self, target: _Target) -> Stay | None:
+        """Filling a node that has just emptied restarts many pods, where a short wait would let that node go."""
+        stays = self._survey.stays
+        waiting = [
+            node
+            for node in target.removed
+            if node.name in stays and stays[node.name].cause is Cause.CONSOLIDATE_AFTER
+        ]
+        if not waiting or not self._survey.known.patient:
+            return None
+        message = f"removing {waiting[0].name} after its consolidateAfter will restart fewer pods"
+        return Stay(Cause.GENTLER_PLAN, message, until=max(stays[node.name].until or 0 for node in waiting))
+
+    def _towards(self, target: _Target) -> _Step | None:
+        """Tries the whole target, then removals that need no new node, then parts with their replacements."""
+        ready = [node for node in target.removed if node.name in self._ready]
+        first = self._within_budgets(ready)
+        if first == target.removed and (step := self._replacing(first, first=target.plan)):
+            return self._without_needless(step)
+        steps = [self._removing(ready)]
+        if steps[0] is None or len(steps[0].removed) < len(first):
+            parts = [*_halves(first), *([node] for node in ready[1:_SINGLE_TRIALS])]
+            for part in parts[:1] if steps[0] else parts:
+                # Room on the nodes that go later would only make pods restart twice.
+                later = [node.name for node in target.removed if node not in part]
+                if step := self._replacing(part, closed=later):
+                    steps.append(step)
+                    break
+        best = max(filter(None, steps), key=lambda step: step.worth, default=None)
+        return best or (self._leading_on(target, first) if ready == target.removed != first else None)
+
+    def _apart_from_target(self, ready: list[Candidate]) -> _Step | None:
+        """The optimiser's model only approximates the rules between pods, so a few plain sets are tried too."""
+        start = self._survey.known.round * _SINGLE_TRIALS % len(ready)
+        singles = [[node] for node in (ready[start:] + ready[:start])[:_SINGLE_TRIALS]]
+        several = [part for part in _halves(self._within_budgets(ready[:32])) if len(part) > 1]
+        for part in (*several, *singles):
+            minimum = self._appraiser.minimum(part)
+            promising = self._appraiser.most_worth(part) >= minimum and self._shows_promise(part, minimum)
+            if promising and (step := self._replacing(part, minimum=minimum)):
+                return self._without_needless(step, minimum)
+        return None
+
+    def _shows_promise(self, part: list[Candidate], minimum: float) -> bool:
+        """The optimiser has had its turn at tight packings, so first fit alone must find a large set's saving."""
+        if sum(len(node.movable) for node in part) <= _SMALL_TRIAL_PODS:
+            return True
+        survey, nodes = self._survey, [node.node for node in part]
+        plan = place(
+            self._snapshot, nodes, survey.closed | survey.doomed, survey.now, survey.settings, optimise=False
+        )
+        return (
+            bool(plan.unschedulable)
+            or survey.prices.saving([node.claim for node in part], plan.new_nodes) >= minimum
+        )
+
+    def _within_budgets(self, nodes: Sequence[Candidate]) -> list[Candidate]:
+        taken, fitting = Counter[str](), []
+        for node in nodes:
+            taken[node.pool.name] += 1
+            if taken[node.pool.name] <= self._survey.free_turns(node.pool, Reason.UNDERUTILIZED):
+                fitting.append(node)
+        return fitting
+
+    def _removing(self, ready: Sequence[Candidate]) -> _Step | None:
+        """Gathers nodes whose pods kube-scheduler would fit on the others, in chunks that halve when one fails."""
+        rehearsal, best = self._survey.rehearsal(), None
+        taken: list[Candidate] = []
+        left = [node for node in ready if self._appraiser.most_worth([node]) > 0]
+        chunk = len(left)
+        for _ in range(_REMOVAL_TRIALS):
+            more = self._within_budgets([*taken, *left])[len(taken) :][:chunk]
+            if not more:
+                break
+            nodes = [*taken, *more]
+            landing = rehearsal.play(
+                [node.name for node in nodes], [pod for node in nodes for pod in node.movable]
+            )
+            step = None if landing.stranded else self._appraised(nodes, landing.plan, 0)
+            if step is not None:
+                best, taken = step, nodes
+            if step is not None or len(more) == 1:
+                left = [node for node in left if node not in more]
+            else:
+                chunk = len(more) // 2
+        return best
+
+    def _replacing(
+        self,
+        removed: list[Candidate],
+        *,
+        closed: Collection[str] = (),
+        minimum: float = 0,
+        first: Plan | None = None,
+    ) -> _Step | None:
+        ceiling = self._appraiser.most_worth(removed) - minimum
+        nodes = [node.node for node in removed]
+        landing = place_for_scheduler(
+            self._snapshot, nodes, self._survey.rehearsal(closed=closed), ceiling=ceiling, first=first
+        )
+        if landing.stranded:
+            self._survey.keep(removed, _WOULD_STRAND)
+            return None
+        return self._appraised(removed, landing.plan, minimum)
+
+    def _appraised(self, removed: list[Candidate], plan: Plan, minimum: float) -> _Step | None:
+        outcome = self._appraiser.appraise(removed, plan, minimum=minimum)
+        if isinstance(outcome, Move):
+            return _Step(removed, outcome, self._appraiser.worth(removed, plan))
+        if outcome is not NO_CHEAPER_FLEET:
+            self._survey.keep(removed, outcome)
+        return None
+
+    def _without_needless(self, step: _Step, minimum: float = 0) -> _Step:
+        """Leaves out the nodes whose pods would restart for nothing, as when a move buys their like again."""
+        if step.move.new_nodes:
+            waste = self._survey.prices.waste
+            for node in sorted(step.removed, key=lambda node: waste.get(node.name, 0))[:_SINGLE_TRIALS]:
+                rest = [other for other in step.removed if other is not node]
+                fewer = self._replacing(rest, minimum=max(minimum, step.worth)) if rest else None
+                step = fewer or step
+        return step
+
+    def _leading_on(self, target: _Target, first: list[Candidate]) -> _Step | None:
+        """Where several nodes merge into one and the budget lets only some go, the first move buys it at a loss."""
+        names = {node.node.name for node in first}
+        whole = self._appraiser.appraise(target.removed, target.plan)
+        if not isinstance(whole, Move):
+            return None
+        bought = [node for node in whole.new_nodes if any(pod.node_name in names for pod in node.pods)]
+        if not 0 < len(bought) <= len(first):
+            return None
+        pods = tuple(pod for node in first for pod in node.movable)
+        later = [node.name for node in target.removed]
+        landing = self._survey.rehearsal(closed=later).play(names, pods, bought)
+        if landing.stranded:
+            return None
+        claims, plan = tuple(node.claim for node in first), landing.plan
+        saving = self._survey.prices.saving(claims, plan.new_nodes)
+        move = replace(
+            whole,
+            claims=claims,
+            pods=pods,
+            new_nodes=plan.new_nodes,
+            on_nodes=plan.on_nodes,
+            saving=saving,
+            leads_on=True,
+        )
+        return _Step(first, move, self._appraiser.worth(first, plan))
+
+
+def _halves(nodes: list[Candidate]) -> Iterator[list[Candidate]]:
+    size = len(nodes)
+    while size:
+        yield nodes[:size]
+        size //= 2

@@ -1,0 +1,60 @@
+"""The Node that a planned node will be once it has joined."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from moksu.api import labels
+from moksu.api.core import Node, NodeSpec, NodeStatus
+from moksu.api.meta import Condition, ObjectMeta
+from moksu.api.nodeclaim import NodeClaim, NodeClaimSpec
+from moksu.api.nodepool import NodePool
+from moksu.api.quantity import format_resources
+from moksu.api.timestamps import to_datetime
+from moksu.planning.model.node_labels import with_aliases
+from moksu.planning.plan import NewNode
+from moksu.planning.snapshot import Snapshot
+
+
+def expected_labels(new_node: NewNode, pool: NodePool) -> dict[str, str]:
+    template = pool.spec.template
+    reference = template.spec.node_class_ref
+    own = {labels.NODE_POOL: pool.name, reference.label: reference.name}
+    return {**new_node.choice.labels, **(template.metadata.labels or {}), **new_node.labels, **own}
+
+
+def expected_node(name: str, new_node: NewNode, pool: NodePool, joined_at: float) -> Node:
+    instance_type, born = new_node.choice.instance_type, to_datetime(joined_at)
+    joined = {labels.HOSTNAME: name, labels.REGISTERED: "true", labels.INITIALIZED: "true"}
+    return Node(
+        metadata=ObjectMeta(
+            name=name,
+            uid=name,
+            labels=with_aliases(expected_labels(new_node, pool)) | joined,
+            creation_timestamp=born,
+        ),
+        spec=NodeSpec(
+            provider_id=name, taints=(*(pool.spec.template.spec.taints or ()), *instance_type.taints)
+        ),
+        status=NodeStatus(
+            capacity=dict(format_resources(instance_type.capacity)),
+            allocatable=dict(format_resources(instance_type.allocatable)),
+            conditions=(Condition(type="Ready", status="True", last_transition_time=born),),
+        ),
+    )
+
+
+def with_claims_for(snapshot: Snapshot, new_nodes: Sequence[NewNode]) -> Snapshot:
+    """Adds a claim that has not launched for each node, so that a further plan counts them against every limit."""
+    claims = {
+        f"(planned {number})": NodeClaim(
+            metadata=ObjectMeta(
+                name=f"(planned {number})", labels={labels.NODE_POOL: node.pool, **node.labels}
+            ),
+            spec=NodeClaimSpec(
+                node_class_ref=snapshot.pools[node.pool].spec.template.spec.node_class_ref,
+                requirements=node.requirements,
+            ),
+        )
+        for number, node in enumerate(new_nodes)
+    }
+    return replace(snapshot, claims={**snapshot.claims, **claims}) if claims else snapshot
