@@ -50,6 +50,9 @@ preferNewerWithin:
 guardLaunchPrice:
   variable: MOKSU_GUARD_LAUNCH_PRICE
   default: "true"
+maxHeadroom:
+  variable: MOKSU_MAX_HEADROOM
+  default: 10%
 preferencePolicy:
   variable: PREFERENCE_POLICY
   default: Respect
@@ -80,6 +83,9 @@ consolidationMinSaving:
 consolidationMoveCost:
   variable: MOKSU_CONSOLIDATION_MOVE_COST
   default: 3%
+nudgePods:
+  variable: MOKSU_NUDGE_PODS
+  default: "true"
 driftReadyTimeout:
   variable: MOKSU_DRIFT_READY_TIMEOUT
   default: 5m

@@ -70,9 +70,3 @@ class RecentMemo(Generic[T]):
 
     def get(self, owner: str, key: Hashable, compute: Callable[[], T], keep_alive: Any = None) -> T:
         return self._by_owner.get(owner, lambda: Memo(_RESULTS_PER_OWNER)).get(key, compute, keep_alive)
-
-
-def T_(name: str, default: float) -> float:
-    import os
-
-    return float(os.environ.get(name, default))

@@ -74,7 +74,7 @@ def test_a_node_that_is_paid_for_is_not_traded_for_a_smaller_one(flags):
     scenario()
 
 
-@simulated(reserved_instances="l=1")
+@simulated(reserved_instances="l=1", spread_replicas="false")
 async def test_pods_move_to_an_unused_reserved_instance(sim):
     await start_on(sim, "s", b.deployment("web", 3, "2"))
     await sim.settle()

@@ -1,5 +1,6 @@
 """Consolidation lowers the bill, restarts each pod at most once, and then stops."""
 
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -26,7 +27,11 @@ from tests.controllers.disruption.watchers import (
     start_on,
     types_of,
 )
-from tests.simulation.harness import evictions, simulated
+from tests.simulation import harness
+from tests.simulation.harness import evictions
+
+# These cases are about packing. What spreading does to a move is in test_daily_use.py.
+simulated = partial(harness.simulated, spread_replicas="false")
 
 BULK = b.catalog(b.S, b.M, b.instance_type("l", 8, "32Gi", 0.30))
 

@@ -4,7 +4,7 @@ from moksu.api import resources
 from moksu.api.core import DISRUPTED
 from moksu.api.pod import SURGING
 from moksu.controllers.disruption.release import release_all
-from moksu.planning.model.records import RETIRING
+from moksu.planning.model.records import UNWANTED
 from tests import builders as b
 from tests.controllers.disruption.test_consolidation import BULK
 from tests.controllers.disruption.test_surge import begin_a_surge_that_cannot_end
@@ -16,17 +16,17 @@ async def release(sim, **options):
     return [each async for each in release_all(sim.client, **options)]
 
 
-@simulated(catalog=BULK)
+@simulated(catalog=BULK, spread_replicas="false")
 async def test_an_unfinished_move_is_cleared_and_a_dry_run_lists_the_same(sim):
     await start_on(sim, "s", b.deployment("web", 4, "2"))
-    await sim.until(lambda: len(sim.nodes()) == 5 and any(node.has_taint(RETIRING) for node in sim.nodes()))
+    await sim.until(lambda: len(sim.nodes()) == 5 and any(node.has_taint(UNWANTED) for node in sim.nodes()))
     await sim.advance(0.5)
     sim.kill_controller()
     revision = sim.server.revision
     listed = await release(sim, dry_run=True)
     assert sim.server.revision == revision
     assert await release(sim) == listed
-    assert {"lift its hold", "remove its taint", "take it out of its move"} <= {
+    assert {"remove its PreferNoSchedule taint", "remove its taint", "take it out of its move"} <= {
         each.action for each in listed
     }
     await sim.advance(5)

@@ -16,7 +16,9 @@ ALL_AT_ONCE = {"budgets": [{"nodes": "100%"}]}
 
 def test_three_nodes_become_two_where_no_one_node_would_do():
     wide = b.instance_type("wide", 6, "24Gi", 0.25)
-    found = plan(b.pool(), *(node(name, b.M, "2", "2") for name in "abc"), types=(b.M, wide))
+    found = plan(
+        b.pool(disruption=ALL_AT_ONCE), *(node(name, b.M, "2", "2") for name in "abc"), types=(b.M, wide)
+    )
     [move] = found.moves
     assert [each.choice.instance_type.name for each in move.new_nodes] == ["wide", "wide"]
     assert move.saving == pytest.approx(0.10)

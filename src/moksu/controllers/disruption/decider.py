@@ -91,7 +91,7 @@ class Decider:
         nominations = (context.nominated_until.get(name, 0) for name in known.nominated)
         self._remember(plan, search, min(trials_change, math.inf, *nominations))
         if dry_run:
-            self._reporter.would_begin(plan, complete=search)
+            self._reporter.would_begin(plan, complete=search and not _is_scaling_up(plan))
             return
         # The taints come first, since the moves were rehearsed with them.
         await taint_unwanted(context, plan.unwanted)
@@ -123,9 +123,12 @@ class Decider:
             return
         ripening = [stay.until or 0 for stay in plan.stays.values() if stay.cause is Cause.CONSOLIDATE_AFTER]
         waits = [stay.until or 0 for stay in plan.stays.values() if stay.cause is Cause.GENTLER_PLAN]
-        self._patient_until = min(self._patient_until, *waits) if waits else math.inf
+        if not _is_scaling_up(plan):
+            self._patient_until = min(self._patient_until, *waits) if waits else math.inf
         self._timing.searched(max(ripening, default=0))
-        self._next_search = min(plan.next_search, self._patient_until)
+        self._next_search = min(
+            plan.next_search, self._patient_until if self._patient_until > now else math.inf
+        )
         self._next_ripe = min([look_again_at, *ripening])
         left = {name for name, stay in plan.stays.items() if stay.cause is Cause.NOT_SEARCHED}
         if plan.moves and not self._context.settings.core.dry_run:
@@ -181,6 +184,11 @@ class Decider:
         finally:
             self._seen.starting.discard(record.id)
             self._wake_mover()
+
+
+def _is_scaling_up(plan: DisruptionPlan) -> bool:
+    """Such a plan has not looked for savings."""
+    return any(stay.cause is Cause.SCALING_UP for stay in plan.stays.values())
 
 
 def _room_may_have_shrunk(before: Snapshot, after: Snapshot, settings: Settings) -> bool:

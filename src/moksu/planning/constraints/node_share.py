@@ -7,7 +7,6 @@ node fills at once, pays for its DaemonSets like any other, and is the first tha
 from collections.abc import Sequence
 
 from moksu.api.quantity import CPU
-from moksu.planning.caches import T_ as T
 from moksu.planning.capacity.limits import counted_nodes_of
 from moksu.planning.capacity.scope import Scope
 from moksu.planning.constraints.pod_classes import PodClass
@@ -15,7 +14,7 @@ from moksu.planning.model.bits import Levels, indexes
 from moksu.planning.model.spreading import max_node_share
 
 # The floor is this share of the pool's CPUs, and at most this many.
-_LEAST_SHARE = T("LS", 0.02)
+_LEAST_SHARE = 0.02
 _HIGHEST_FLOOR = 16_000
 
 

@@ -14,7 +14,6 @@ from moksu.api.load import HOUR
 from moksu.api.nodepool import BALANCED
 from moksu.api.pod import Pod
 from moksu.api.text import count
-from moksu.planning.caches import T_ as T
 from moksu.planning.capacity.spot_fallbacks import SPOT_TYPES
 from moksu.planning.disruption.narrowing import narrow_all
 from moksu.planning.disruption.survey import Candidate, Survey, disruption_cost
@@ -30,7 +29,7 @@ NO_CHEAPER_FLEET = Stay(Cause.NO_CHEAPER_FLEET, "nothing cheaper was found for i
 _BALANCED_SCORE = 0.5
 # A replacement is paid for from its launch, and the node that it replaces until it has drained.
 _OVERLAP_SECONDS = 60.0
-_MOVED_WEIGHT = T("MW", 2.0)
+_MOVED_WEIGHT = 2.0
 _ROUNDING = 1e-7
 
 

@@ -5,7 +5,6 @@ that it drops are marked as unwanted, so that the pods' own comings and goings e
 one move towards the target, and the next search starts again from whatever the cluster has become.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,8 +21,6 @@ from moksu.planning.model.records import UNWANTED, movable_pods, replacement_of
 _SEARCHED_PODS = 2500
 _NEIGHBOURHOODS = 2
 _FRESH_SECONDS = 600.0
-# A node that is kept for no longer than this is part of the target already.
-_SOON_SECONDS = 300.0
 # A scale-up is under way while this share of the pods waits for nodes that were asked for lately.
 _WAITING_SHARE = 0.02
 _WAITING_SECONDS = 300.0
@@ -42,16 +39,21 @@ def consolidate(survey: Survey, *, first_only: bool) -> None:
     ready, scaling_up = set(), _scale_up_stay(survey)
     for candidate in survey.candidates:
         if candidate.is_empty and not survey.outlook.pods_on(candidate.node):
-            # A node that is about to go for nothing is no place for evicted pods.
-            if _ends_soon(survey, survey.stays.get(candidate.name)):
-                survey.doomed.add(candidate.name)
-                survey.unwanted.add(candidate.name)
+            # It belongs in the target, or pods would be evicted onto a node that is about to go for nothing.
+            waiting = survey.stays.get(candidate.name)
+            if (
+                waiting
+                and waiting.cause is Cause.CONSOLIDATE_AFTER
+                and candidate.name in survey.prices.listed
+                and not scaling_up
+            ):
+                groups[_terms(survey, candidate)].append(candidate)
             continue
         stay = _stay(survey, candidate)
         survey.eligible[Reason.UNDERUTILIZED] += stay is None
         if survey.passes(candidate, stay or _turn_stay(survey, candidate) or scaling_up):
             ready.add(candidate.name)
-        if not scaling_up and _may_go_soon(survey, candidate, stay):
+        if not scaling_up and _may_go_later(survey, candidate, stay):
             groups[_terms(survey, candidate)].append(candidate)
     if not groups:
         return
@@ -87,17 +89,11 @@ def _scale_up_stay(survey: Survey) -> Stay | None:
     return None
 
 
-def _may_go_soon(survey: Survey, candidate: Candidate, stay: Stay | None) -> bool:
+def _may_go_later(survey: Survey, candidate: Candidate, stay: Stay | None) -> bool:
     pool = candidate.pool
     if not survey.allowance(pool, Reason.UNDERUTILIZED).at_once or rollout_pause(survey, pool):
         return False
-    return stay is None or stay.passing or _ends_soon(survey, stay)
-
-
-def _ends_soon(survey: Survey, stay: Stay | None) -> bool:
-    if stay is None or stay.cause is not Cause.CONSOLIDATE_AFTER:
-        return False
-    return (stay.until or math.inf) <= survey.now + _SOON_SECONDS
+    return stay is None or stay.passing or stay.cause is Cause.CONSOLIDATE_AFTER
 
 
 def _stay(survey: Survey, candidate: Candidate) -> Stay | None:

@@ -6,8 +6,9 @@ the target that later moves will fill. The pool's minimum saving applies to the 
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from moksu.api.labels import INSTANCE_TYPE, ZONE
 from moksu.planning.disruption.appraisal import NO_CHEAPER_FLEET, Appraiser
 from moksu.planning.disruption.spare_nodes import spare_nodes
 from moksu.planning.disruption.survey import Candidate, Survey
@@ -72,7 +73,7 @@ class StepSearch:
         if stay := self._appraiser.too_little_to_save(nodes):
             survey.keep(nodes, stay)
             return
-        target, step = self._target(nodes), None
+        target, step = self._target(nodes if survey.known.patient else ready), None
         if target is not None:
             before = set(survey.unwanted)
             survey.unwanted.update(node.name for node in target.removed)
@@ -112,11 +113,10 @@ class StepSearch:
         if not chosen or not chosen[0]:
             return None
         removed = [node for node in nodes if node.node.name in chosen[0]]
-        outcome = appraiser.appraise(removed, chosen[1])
+        removed, plan = self._trimmed(removed, chosen[1])
+        outcome = appraiser.appraise(removed, plan)
         if isinstance(outcome, Move):
-            return _Target(
-                sorted(removed, key=lambda node: (-appraiser.most_worth([node]), node.name)), chosen[1]
-            )
+            return _Target(sorted(removed, key=lambda node: (-appraiser.most_worth([node]), node.name)), plan)
         # One pool's minimum must not hide another's saving.
         pools = sorted({node.pool.name for node in removed})
         if len(pools) > 1:
@@ -126,6 +126,23 @@ class StepSearch:
         if outcome is not NO_CHEAPER_FLEET:
             survey.keep(removed, outcome)
         return None
+
+    def _trimmed(self, removed: list[Candidate], plan: Plan) -> tuple[list[Candidate], Plan]:
+        """The optimiser is not exact, and may replace a node with its like, which restarts pods for nothing."""
+        survey, worth = self._survey, self._appraiser.worth
+        bought = Counter((node.pool, node.choice.instance_type.name) for node in plan.new_nodes)
+        fewer = []
+        for node in sorted(removed, key=lambda node: survey.prices.waste.get(node.name, 0)):
+            kind = (node.pool.name, node.node.labels.get(INSTANCE_TYPE, ""))
+            bought[kind] -= 1
+            if bought[kind] < 0:
+                fewer.append(node)
+        if not 0 < len(fewer) < len(removed):
+            return removed, plan
+        nodes, closed = [node.node for node in fewer], survey.closed | survey.doomed
+        other = place(self._snapshot, nodes, closed, survey.now, survey.settings)
+        better = not other.unschedulable and worth(fewer, other) >= worth(removed, plan)
+        return (fewer, other) if better else (removed, plan)
 
     def _wait_for(self, target: _Target) -> Stay | None:
         """Filling a node that has just emptied restarts many pods, where a short wait would let that node go."""
@@ -145,7 +162,7 @@ class StepSearch:
         ready = [node for node in target.removed if node.name in self._ready]
         first = self._within_budgets(ready)
         if first == target.removed and (step := self._replacing(first, first=target.plan)):
-            return self._without_needless(step)
+            return step
         steps = [self._removing(ready)]
         if steps[0] is None or len(steps[0].removed) < len(first):
             parts = [*_halves(first), *([node] for node in ready[1:_SINGLE_TRIALS])]
@@ -156,7 +173,7 @@ class StepSearch:
                     steps.append(step)
                     break
         best = max(filter(None, steps), key=lambda step: step.worth, default=None)
-        return best or (self._leading_on(target, first) if ready == target.removed != first else None)
+        return best or (self._leading_on(target) if ready == target.removed != first else None)
 
     def _apart_from_target(self, ready: list[Candidate]) -> _Step | None:
         """The optimiser's model only approximates the rules between pods, so a few plain sets are tried too."""
@@ -167,7 +184,7 @@ class StepSearch:
             minimum = self._appraiser.minimum(part)
             promising = self._appraiser.most_worth(part) >= minimum and self._shows_promise(part, minimum)
             if promising and (step := self._replacing(part, minimum=minimum)):
-                return self._without_needless(step, minimum)
+                return step
         return None
 
     def _shows_promise(self, part: list[Candidate], minimum: float) -> bool:
@@ -240,42 +257,37 @@ class StepSearch:
             self._survey.keep(removed, outcome)
         return None
 
-    def _without_needless(self, step: _Step, minimum: float = 0) -> _Step:
-        """Leaves out the nodes whose pods would restart for nothing, as when a move buys their like again."""
-        if step.move.new_nodes:
-            waste = self._survey.prices.waste
-            for node in sorted(step.removed, key=lambda node: waste.get(node.name, 0))[:_SINGLE_TRIALS]:
-                rest = [other for other in step.removed if other is not node]
-                fewer = self._replacing(rest, minimum=max(minimum, step.worth)) if rest else None
-                step = fewer or step
-        return step
-
-    def _leading_on(self, target: _Target, first: list[Candidate]) -> _Step | None:
+    def _leading_on(self, target: _Target) -> _Step | None:
         """Where several nodes merge into one and the budget lets only some go, the first move buys it at a loss."""
-        names = {node.node.name for node in first}
         whole = self._appraiser.appraise(target.removed, target.plan)
-        if not isinstance(whole, Move):
+        if not isinstance(whole, Move) or not whole.new_nodes:
             return None
-        bought = [node for node in whole.new_nodes if any(pod.node_name in names for pod in node.pods)]
-        if not 0 < len(bought) <= len(first):
-            return None
-        pods = tuple(pod for node in first for pod in node.movable)
-        later = [node.name for node in target.removed]
-        landing = self._survey.rehearsal(closed=later).play(names, pods, bought)
-        if landing.stranded:
-            return None
-        claims, plan = tuple(node.claim for node in first), landing.plan
-        saving = self._survey.prices.saving(claims, plan.new_nodes)
-        move = replace(
-            whole,
-            claims=claims,
-            pods=pods,
-            new_nodes=plan.new_nodes,
-            on_nodes=plan.on_nodes,
-            saving=saving,
-            leads_on=True,
-        )
-        return _Step(first, move, self._appraiser.worth(first, plan))
+        bought = max(whole.new_nodes, key=lambda node: node.price)
+        sources = {pod.node_name for pod in bought.pods}
+
+        def distance(node: Candidate) -> tuple[bool, bool]:
+            return node.node.labels.get(ZONE) != bought.choice.offering.zone, node.node.name not in sources
+
+        # Only a node that is larger than those that it replaces can take the pods of later moves.
+        smaller = [node for node in target.removed if self._survey.prices.listed[node.name] < bought.price]
+        rehearsal = self._survey.rehearsal(closed=[node.name for node in target.removed])
+        for first in _halves(self._within_budgets(sorted(smaller, key=distance))):
+            pods = tuple(pod for node in first for pod in node.movable)
+            landing = rehearsal.play([node.name for node in first], pods, [bought])
+            if not landing.stranded and landing.plan.new_nodes[0].pods:
+                claims, plan = tuple(node.claim for node in first), landing.plan
+                saving = self._survey.prices.saving(claims, plan.new_nodes)
+                move = Move(
+                    reason=whole.reason,
+                    claims=claims,
+                    pods=pods,
+                    new_nodes=plan.new_nodes,
+                    on_nodes=plan.on_nodes,
+                    saving=saving,
+                    leads_on=True,
+                )
+                return _Step(first, move, self._appraiser.worth(first, plan))
+        return None
 
 
 def _halves(nodes: list[Candidate]) -> Iterator[list[Candidate]]:

@@ -12,7 +12,6 @@ from itertools import cycle, islice, pairwise, zip_longest
 from moksu.api.labels import ZONE
 from moksu.api.load import HOUR, LoadTrend
 from moksu.api.pod import Pod
-from moksu.planning.caches import T_ as T
 from moksu.planning.model.buffers import stand_in
 from moksu.planning.model.host_ports import host_ports
 from moksu.planning.model.pod_size import size_of
@@ -21,8 +20,6 @@ SAMPLE_SECONDS = 2.0
 """An evicted pod is replaced within one sample, so moksu's own moves do not show as rises."""
 
 _ROUNDING = 1e-6
-_SS = T("SS", 0.5)
-_FL = T("FL", 0.0)
 _PAUSE_SECONDS = 10.0
 _LONGEST_RISE_SECONDS = 60.0
 _MEMORY_SECONDS = 1800.0
@@ -35,13 +32,15 @@ _BURST = 0.15
 _RISING_SHARE = 0.03
 _RISING_SECONDS = 60.0
 # A saving lasts until rises add up to this share of the load.
-_ROOM_SHARE = T("RS", 0.1)
+_ROOM_SHARE = 0.1
 _SHORTEST_HORIZON = 300.0
-# Headroom covers the most that the last few rises added within the time that a node takes to join.
-_HEADROOM_RISES = int(T("HR", 12))
+# Headroom is what the last few rises would add in the time ahead, at their pace.
+_HEADROOM_RISES = 12
 _HEADROOM_SECONDS = 900.0
-_JOIN_SECONDS = T("JS", 45.0)
-_F = T("HF", 180)
+_AHEAD_SECONDS = 150.0
+_SHORTEST_SPAN_SECONDS = 45.0
+# A rollout gives its surge back, so that counts for less.
+_SURGE_WEIGHT = 0.5
 _MOST_HEADROOM_PODS = 200
 
 
@@ -98,13 +97,9 @@ class LoadHistory:
         bursts = [rise.ended for rise in rises if rise.amount > _BURST * level]
         since = max([now - _HEADROOM_SECONDS, *bursts])
         recent = [rise for rise in rises if rise.started > since][-_HEADROOM_RISES:]
-        lately = (
-            sum(rise.amount + _SS * rise.surge for rise in recent)
-            / max(now - recent[0].started, _JOIN_SECONDS)
-            if recent
-            else 0
-        )
-        room = min(most_headroom, lately * _F)
+        added = sum(rise.amount + _SURGE_WEIGHT * rise.surge for rise in recent)
+        span = max(now - recent[0].started if recent else 0, _SHORTEST_SPAN_SECONDS)
+        room = min(most_headroom, added * _AHEAD_SECONDS / span)
         return LoadTrend(
             rising_until=rising_until,
             churning=True,
