@@ -11,6 +11,7 @@ from tests.advice.check_helpers import check, cron_job, manifest
 
 RULE = "descheduler-acts-on-taints"
 CORDON, DISRUPTED = "node.kubernetes.io/unschedulable", "karpenter.sh/disrupted"
+NUDGE = "moksu.sh/scale-down-candidate"
 
 
 def descheduler(*arguments, **spec):
@@ -41,6 +42,13 @@ def policy(enabled=PLUGIN, **arguments):
         ([descheduler()], {}, "info", [CORDON, DISRUPTED]),
         ([descheduler(), policy()], {"bind_pods": "false"}, "warning", [DISRUPTED]),
         ([descheduler(), policy(excludedTaints=[DISRUPTED])], {}, "warning", [CORDON]),
+        ([descheduler(), policy(includePreferNoSchedule=True)], {}, "warning", [CORDON, NUDGE, DISRUPTED]),
+        (
+            [descheduler(), policy(includePreferNoSchedule=True)],
+            {"nudge_pods": "false"},
+            "warning",
+            [CORDON, DISRUPTED],
+        ),
         ([descheduler(), policy(includedTaints=["dedicated"])], {}, None, []),
         ([descheduler(), policy("RemoveDuplicates")], {}, None, []),
         ([descheduler("--dry-run"), policy()], {}, None, []),
@@ -53,6 +61,7 @@ def test_only_the_taints_that_its_policy_acts_on_are_named(manifests, flags, sev
     for finding in found:
         assert f"add {', '.join(taints)} to" in finding.fix
         assert ("--bind-pods=false" in finding.fix) == (CORDON in taints)
+        assert ("--nudge-pods=false" in finding.fix) == (NUDGE in taints)
 
 
 def test_check_and_doctor_read_its_policy_from_the_cluster_and_from_files(cluster, capsys, tmp_path):

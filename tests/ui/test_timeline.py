@@ -5,12 +5,14 @@ import pytest
 from moksu.advice.explain import Explainer
 from moksu.api.resources import EVENTS, NODE_CLAIMS
 from moksu.api.settings import parse_settings
+from moksu.planning.model.buffers import stand_in
+from moksu.planning.model.planned_pods import count_workloads
 from moksu.providers.simulated.faults import Nodes, Offerings
 from moksu.ui.cards import Deck
 from moksu.ui.launch_failures import LaunchFailures
 from moksu.ui.prices import Prices
 from moksu.ui.timeline import Timeline, is_of_interest
-from tests.builders import catalog, deployment, pool
+from tests.builders import catalog, deployment, pool, replicas, typed
 from tests.simulation.harness import simulated
 
 PRICES = Prices(by_name={kind.name: kind for kind in catalog().instance_types})
@@ -115,3 +117,8 @@ async def test_what_a_node_was_bought_for_outlasts_later_plans_and_the_node(sim)
     for asked in (launch.subject, subject):
         [row] = viewer.timeline.explain(asked).sections[0].rows
         assert (row[0], row[3]) == (claim.name, "default/first")
+
+
+def test_room_for_pods_that_have_not_come_is_called_headroom():
+    [pod] = map(typed, replicas("web", 1))
+    assert count_workloads([pod, stand_in(pod, 0), stand_in(pod, 1)]) == {"default/web": 1, "headroom": 2}

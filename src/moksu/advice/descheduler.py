@@ -1,7 +1,7 @@
 """Whether the descheduler would evict pods because of a taint that moksu puts on for a moment.
 
 Its RemovePodsViolatingNodeTaints plugin, which its chart enables, evicts every pod that does not tolerate a
-NoSchedule taint of its node. It does not spare cordoned nodes.
+NoSchedule taint of its node. It does not spare cordoned nodes, and can be set to act on PreferNoSchedule too.
 """
 
 import re
@@ -21,6 +21,7 @@ from moksu.api.settings import Settings
 from moksu.kube.client import Client
 from moksu.kube.errors import Forbidden, NotFound
 from moksu.manifests.yaml_reader import read_yaml
+from moksu.planning.model.records import UNWANTED
 
 PLUGIN = "RemovePodsViolatingNodeTaints"
 
@@ -103,6 +104,8 @@ def _risks(settings: Settings) -> Iterator[TaintRisk]:
     if settings.planning.bind_pods:
         cordon = Taint(key=UNSCHEDULABLE_TAINT, effect=NO_SCHEDULE)
         yield TaintRisk(cordon, "the pods that moksu has just bound to a new, held node", "--bind-pods=false")
+    if settings.disruption.nudge_pods:
+        yield TaintRisk(UNWANTED, "the pods of a node that moksu only hopes to remove", "--nudge-pods=false")
     yield TaintRisk(DISRUPTED, "the pods of a node that is to go, before its replacement is ready")
 
 

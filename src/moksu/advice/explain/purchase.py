@@ -14,7 +14,7 @@ from moksu.api.text import count, listing
 from moksu.catalog.overlays import CAPACITY_APPLIED, PRICE_APPLIED
 from moksu.catalog.types import Choice
 from moksu.planning.model.buffers import is_virtual
-from moksu.planning.model.planned_pods import BOUGHT_FOR, PLANNED_PODS, bought_for, replaced_claims
+from moksu.planning.model.planned_pods import BOUGHT_FOR, HEADROOM, PLANNED_PODS, bought_for, replaced_claims
 from moksu.planning.model.records import replacement_of
 
 _MOST_ALTERNATIVES = 6
@@ -44,6 +44,10 @@ def pods_section(situation: Situation, node: Node | None, claim: NodeClaim | Non
         notes.append("It runs no pods that would need another node.")
     if claim and recorded and BOUGHT_FOR not in claim.annotations:
         notes.append("An older release bought it, and recorded only the pods that were last planned onto it.")
+    if HEADROOM in planned:
+        notes.append(
+            "Headroom is room for the next pods, kept because pods were arriving: see --max-headroom."
+        )
     if not recorded:
         rows = [(name, str(present[name])) for name in names]
         return Section("What it runs", ("Workload", "Pods"), capped(rows), notes, facts)

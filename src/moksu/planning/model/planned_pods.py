@@ -15,6 +15,10 @@ from moksu.api.errors import InputError
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.pod import Pod
 from moksu.api.timestamps import parse_timestamp
+from moksu.planning.model.buffers import is_stand_in
+
+HEADROOM = "headroom"
+"""Stands for a workload where a node was bought for pods that have not come yet."""
 
 PLANNED_PODS = declare(
     "moksu.sh/planned-pods",
@@ -25,7 +29,7 @@ PLANNED_PODS = declare(
 BOUGHT_FOR = declare(
     "moksu.sh/bought-for",
     "NodeClaim",
-    "The pods that the node was bought for, as JSON counts by `namespace/workload`. It never changes.",
+    "The pods that the node was bought for, as JSON counts by `namespace/workload` or `headroom`. It never changes.",
     set_by_moksu=True,
 )
 HOLD_UNTIL = declare(
@@ -55,7 +59,7 @@ def count_classes(pods: Iterable[Pod]) -> Counter[str]:
 
 
 def count_workloads(pods: Iterable[Pod]) -> Counter[str]:
-    return Counter(pod.workload for pod in pods)
+    return Counter(HEADROOM if is_stand_in(pod) else pod.workload for pod in pods)
 
 
 def encode_planned(counts: Mapping[str, int]) -> str:
