@@ -6,6 +6,7 @@ It works on plain JSON and shares nothing with the provider. As with the real on
   annotated for deletion, then the ones without a node, and then by name;
 - with several MachineSets, the oldest shrinks, whichever Machine is annotated;
 - a rolling update surges by one, and waits for each new node; under OnDelete old MachineSets create nothing;
+- a node joins before its Machine shows a provider id, and keeps a taint until Cluster API has seen it;
 - a deleted Machine's node is cordoned and drained, and deleted after the instance.
 """
 
@@ -15,6 +16,7 @@ from contextlib import suppress
 from hashlib import sha256
 
 from moksu.api.core import UNREGISTERED, Taint
+from moksu.api.model import to_json
 from moksu.api.quantity import parse_resources
 from moksu.api.resources import NODES, PODS, untyped
 from moksu.kube.errors import Conflict, NotFound, TooManyRequests
@@ -32,6 +34,7 @@ DELETE_MACHINE = f"{GROUP}/delete-machine"
 REVISION = "machinedeployment.clusters.x-k8s.io/revision"
 CAPACITY = "capacity.cluster-autoscaler.kubernetes.io/"
 MAX_SIZE = f"{GROUP}/cluster-api-autoscaler-node-group-max-size"
+UNINITIALIZED = Taint(key=f"node.{GROUP}/uninitialized", effect="NoSchedule")
 KEPT_BY_KERNEL = 200 * 2**20
 
 DEPLOYMENTS, SETS, MACHINES = (
@@ -126,7 +129,7 @@ class StandIn:
         self.created, self.removed = [], []
         self._management, self._workload, self._clock = management, workload, clock
         self._serials = itertools.count(1)
-        self._born = {}
+        self._born, self._joined = {}, set()
         self._busy = False
 
     async def run(self):
@@ -232,10 +235,15 @@ class StandIn:
             await self._management.patch(MACHINES, _key(machine), {"status": failure}, "status")
         elif self._clock.now() < self._born.setdefault(name, self._clock.now()) + self.boot_seconds:
             self._busy = True
-        else:
-            await self._management.patch(MACHINES, _key(machine), {"spec": {"providerID": f"dev://{name}"}})
+        elif name not in self._joined:
+            self._busy = True
+            self._joined.add(name)
             if machine["spec"]["clusterName"] == CLUSTER:
                 await self._join(deployment, machine)
+        else:
+            await self._management.patch(MACHINES, _key(machine), {"spec": {"providerID": f"dev://{name}"}})
+            if node := await self._workload.get(NODES, name):
+                await self._workload.update(node, _initialised)
             await self._management.patch(
                 MACHINES, _key(machine), {"status": {"nodeRef": {"name": name}}}, "status"
             )
@@ -258,7 +266,11 @@ class StandIn:
             provider_id=f"dev://{_name(machine)}",
             capacity=capacity,
             allocatable=capacity | {"memory": capacity["memory"] - KEPT_BY_KERNEL},
-            taints=(*taints, *(self.boot_taints if MEMBER in deployment["metadata"]["labels"] else ())),
+            taints=(
+                *taints,
+                UNINITIALIZED,
+                *(self.boot_taints if MEMBER in deployment["metadata"]["labels"] else ()),
+            ),
         ).node_manifest(self._clock.now())
         node["metadata"]["annotations"] = {
             f"{GROUP}/cluster-name": CLUSTER,
@@ -281,6 +293,10 @@ class StandIn:
             with suppress(TooManyRequests):
                 await self._workload.evict(pod)
         return not pods
+
+
+def _initialised(node):
+    return {"spec": {"taints": to_json([taint for taint in node.spec.taints if taint != UNINITIALIZED])}}
 
 
 def _name(obj):

@@ -167,3 +167,17 @@ def test_the_printed_crds_include_the_class_unless_another_provider_is_named(cap
     for arguments, included in (([], True), (["--provider=cluster-api"], True), (["--provider=aws"], False)):
         run(["crds", *arguments])
         assert ("clusterapinodeclasses" in capsys.readouterr().out) == included
+
+
+def test_a_full_machine_deployment_is_named_as_the_reason(on_files):
+    one = machine_deployment("one", 2, "8Gi", annotations={MAX_SIZE: "1"})
+
+    [waiting] = json.loads(on_files(one, make.deployment("web", 2, cpu="1500m")).out)["unschedulable"]
+
+    assert "the node group fleet/one is at its maximum size" in waiting["reason"]
+
+
+def test_check_does_not_ask_for_an_interruption_queue(on_files):
+    output = on_files(machine_deployment("one", 2, "8Gi"), arguments=("check", "-o", "json"))
+
+    assert [finding["rule"] for finding in json.loads(output.out)["findings"]] == ["pool-without-limits"]

@@ -1,5 +1,7 @@
 """The real controllers against the stand-in, on virtual time."""
 
+import random
+
 import pytest
 
 from moksu.api import labels as keys
@@ -61,7 +63,7 @@ async def test_machines_that_moksu_did_not_add_are_left_alone(world, sim):
     world.cluster_api.boot_taints = ()
     world.add("small", 2, "8Gi", replicas=2)
     world.add("elsewhere", 2, "8Gi", cluster="other", annotations={"moksu.sh/hourly-price": "0"})
-    await sim.until(lambda: len(sim.nodes()) == 2)
+    await sim.until(lambda: [node.spec.taints for node in sim.nodes()] == [(), ()])
     theirs = set(world.machines())
     world.pool()
     world.start()
@@ -343,3 +345,48 @@ async def test_a_dry_run_writes_nothing(world, sim):
     await sim.until(lambda: sim.logs("would"))
 
     assert set(world.link.calls) == {"GET"}
+
+
+@in_world
+async def test_a_paused_machine_deployment_is_neither_grown_nor_shrunk_until_it_resumes(world, sim):
+    await one_pod_a_node(world, sim, 1)
+    world.add("other", 4, "16Gi")
+    world.edit("small", {"metadata": {"annotations": {"cluster.x-k8s.io/paused": ""}}})
+    sim.scale("web", 0)
+    sim.apply(make.deployment("big", 1, cpu=3))
+    await sim.until_ready(1, "app=big")
+    await sim.advance(120)
+    assert world.replicas() == {"small": 1, "other": 1}
+
+    world.edit("small", {"metadata": {"annotations": {"cluster.x-k8s.io/paused": None}}})
+
+    await sim.until(lambda: world.replicas() == {"other": 1} and len(sim.claims()) == 1)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@in_world
+async def test_load_upgrades_deletions_and_crashes_in_any_order_leave_nothing_behind(world, sim, seed):
+    rng = random.Random(seed)
+    world.cluster_api.boot_taints = ()
+    world.add("small", 2, "8Gi", replicas=1, strategy=("RollingUpdate", "OnDelete")[seed % 2])
+    await sim.until(sim.nodes)
+    world.pool()
+    world.start()
+    sim.apply(make.deployment("web", 3, cpu="1500m"))
+    for step in range(10):
+        await sim.advance(rng.choice([1, 5, 20, 60]))
+        action = rng.choice(["scale", "scale", "crash", "upgrade", "remediate"])
+        if action == "scale":
+            sim.scale("web", rng.randrange(6))
+        elif action == "crash":
+            world.start()
+        elif action == "upgrade":
+            world.upgrade("small", f"v1.35.{step}")
+        elif machines := sorted(world.machines()):
+            sim.server.delete(MACHINES, f"{NAMESPACE}/{rng.choice(machines)}")
+
+    sim.scale("web", 0)
+    await sim.until(lambda: not sim.claims() and len(world.machines()) == 1, 3600)
+    await sim.advance(120)
+
+    assert (world.replicas(), len(world.machines()), sim.claims()) == ({"small": 1}, 1, [])

@@ -10,6 +10,7 @@ from moksu.advice.check.fixes import Fix, patch, snippet
 from moksu.advice.check.pod_sets import PodSet
 from moksu.advice.check.subject import Subject
 from moksu.api import labels
+from moksu.api.class_kinds.ec2 import EC2
 from moksu.api.core import PREFER_NO_SCHEDULE
 from moksu.api.nodeclass import EC2NodeClass
 from moksu.api.nodepool import NodePool
@@ -120,11 +121,17 @@ def spot_few_types(subject: Subject) -> Iterator[Fault]:
                 "In place of the narrow requirements, use ones like these.",
                 code=snippet({"requirements": wider}),
             )
+            if not _is_on_ec2(pool):
+                fix = Fix("Loosen the pool's requirements.")
             special = all(
                 any("gpu" in key or "accelerator" in key for key in t.labels) for t in types.values()
             )
             message = f"allows spot on only {count(len(types), 'instance type')}: {listing(sorted(types))}"
             yield Fault(document, _REQUIREMENTS, message, fix, "info" if special else None)
+
+
+def _is_on_ec2(pool: NodePool) -> bool:
+    return EC2.matches(pool.spec.template.spec.node_class_ref)
 
 
 def _spot_pools(subject: Subject) -> Iterator[tuple[Document, NodePool]]:
@@ -152,8 +159,10 @@ def spot_without_queue(subject: Subject) -> Iterator[Fault]:
     if any(map(_may_have_queue, controllers)):
         return
     fix = Fix("Set it in the chart's values.", code="settings:\n  interruptionQueue: QUEUE_NAME")
-    for document, _ in _spot_pools(subject):
+    for document, pool in _spot_pools(subject):
         if document.original.group == auto_mode.GROUP or auto_mode.is_auto_pool(document.original):
+            continue
+        if not _is_on_ec2(pool):
             continue
         if not controllers:
             message = (

@@ -201,6 +201,11 @@ class OfferingTable(LabelIndex):
         ]
 
     @cached_property
+    def node_groups(self) -> set[str]:
+        """The names among `reservations` that are a group's maximum size."""
+        return {offering.offering.source for offering in self.offerings} - {""}
+
+    @cached_property
     def by_type_taints(self) -> dict[tuple[Taint, ...], Bits]:
         taints = [offering.instance_type.taints for offering in self.offerings]
         return {own: from_flags(other == own for other in taints) for own in dict.fromkeys(taints)}

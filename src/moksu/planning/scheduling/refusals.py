@@ -329,6 +329,8 @@ class _Narrower:
                 f"the reservation {cap.resource} is used up",
                 "allow on-demand or spot in the pool",
             )
+            if cap.resource in self._table.node_groups:
+                words = (f"the node group {cap.resource} is at its maximum size", "raise that size")
             return _Filter(cap.rule, f"within the {cap.rule}", cap.within(left), _saying(words))
 
         def explain(offerings: Bits) -> Words:

@@ -78,6 +78,9 @@ async def find_scope(workload: Client, management: Client, settings: Settings) -
         try:
             for resource in (kinds.deployments, kinds.machines):
                 await management.request("GET", resource.collection_path(namespace), query={"limit": "1"})
+            # Without sight of the MachineSets, a rollout would go unnoticed and the wrong Machine could be removed.
+            with suppress(NotFound):
+                await management.request("GET", kinds.sets.collection_path(namespace), query={"limit": "1"})
         except NotFound:
             continue
         except Forbidden as error:

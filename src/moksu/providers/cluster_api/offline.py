@@ -22,7 +22,7 @@ def default_catalog(sources: Sources) -> Catalog:
     offers = {offer.deployment: offer for _, offer in in_files}
     zones = tuple(sorted({offer.zone for offer in offers.values()} - {""}))
     regions = (offer.labels.get(labels.REGION) for offer in offers.values())
-    return Catalog(next(filter(None, regions), "Cluster API"), zones, "", instance_types(offers.values()))
+    return Catalog(next(filter(None, regions), "the cluster"), zones, "", instance_types(offers.values()))
 
 
 def class_types(node_class: ClusterAPINodeClass, offline: Offline) -> Types:

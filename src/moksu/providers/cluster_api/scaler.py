@@ -85,6 +85,8 @@ class Scaler:
         concerns_us = LEDGER in deployment.annotations or self._claims.get(deployment.key)
         if deployment.paused or deployment.deleting or not (concerns_us or deployment.opted_in):
             return []
+        if any(obj.unreadable for obj in (deployment, *family.sets, *family.machines)):
+            return []
         steps = (self._link, self._settle, self._hand_out, self._remove, self._update_claims)
         return next(filter(None, (list(step(family)) for step in steps)), [])
 
