@@ -42,7 +42,7 @@ class Resolved:
     types: tuple[InstanceType, ...] = ()
 
 
-class Inventory:
+class ClassOffers:
     def __init__(self, context: ProviderContext, management: Management) -> None:
         self._context = context
         self._management = management

@@ -65,7 +65,7 @@ def _decode(text: str) -> Ledger:
 
 
 @dataclass(frozen=True)
-class Account:
+class LedgerView:
     """A ledger, read against the Machines and claims that there are."""
 
     family: Family
@@ -132,8 +132,8 @@ class Settlement:
         return self
 
     @property
-    def _account(self) -> Account:
-        return Account(self._family, self.ledger, self._waiting)
+    def _account(self) -> LedgerView:
+        return LedgerView(self._family, self.ledger, self._waiting)
 
     def _forget(self) -> None:
         ledger = self.ledger

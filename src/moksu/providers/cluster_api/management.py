@@ -23,12 +23,12 @@ from moksu.providers.cluster_api import objects
 from moksu.providers.cluster_api.ledger import LEDGER
 from moksu.providers.cluster_api.objects import (
     Family,
-    Kinds,
     Machine,
     MachineDeployment,
     MachineSet,
     Owner,
     Reference,
+    ServedKinds,
 )
 from moksu.providers.cluster_api.offers import TemplateStatus, template_status
 from moksu.providers.cluster_api.settings import ClusterApiSettings
@@ -37,10 +37,10 @@ T = TypeVar("T", bound=Object)
 
 
 @dataclass(frozen=True)
-class Scope:
+class ClusterScope:
     """Where this cluster's objects are. An empty name or namespace is not known."""
 
-    kinds: Kinds
+    kinds: ServedKinds
     cluster: str
     namespace: str
 
@@ -63,7 +63,7 @@ async def management_transport(own: Transport, settings: Settings) -> AsyncItera
         await transport.close()
 
 
-async def find_scope(workload: Client, management: Client, settings: Settings) -> Scope:
+async def find_scope(workload: Client, management: Client, settings: Settings) -> ClusterScope:
     """Raises InputError, saying what to install or grant."""
     cluster, namespace = settings.aws.cluster_name, settings.of(ClusterApiSettings).cluster_api_namespace
     if not (cluster and namespace):
@@ -88,7 +88,7 @@ async def find_scope(workload: Client, management: Client, settings: Settings) -
                 f"the management cluster {server} refused: {error.message}. Grant the Role in "
                 "docs/cluster-api.md, and name its namespace with --cluster-api-namespace"
             ) from None
-        return Scope(kinds, cluster, namespace)
+        return ClusterScope(kinds, cluster, namespace)
     raise InputError(
         f"{server} does not serve Cluster API's MachineDeployments and Machines. Install Cluster API there, "
         "or name the management cluster with --cluster-api-kubeconfig"
@@ -96,7 +96,7 @@ async def find_scope(workload: Client, management: Client, settings: Settings) -
 
 
 class Management:
-    def __init__(self, client: Client, scope: Scope) -> None:
+    def __init__(self, client: Client, scope: ClusterScope) -> None:
         self.client = client
         self.kinds = kinds = scope.kinds
         self._scope = scope

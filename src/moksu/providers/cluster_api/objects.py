@@ -74,7 +74,7 @@ class Reference(Model):
         return self.api_group or self.api_version.rpartition("/")[0]
 
 
-class Bootstrap(Model):
+class _Bootstrap(Model):
     config_ref: Reference = Reference()
     data_secret_name: str = ""
 
@@ -85,7 +85,7 @@ class MachineTaint(Taint):
 
 class MachineSpec(Model):
     cluster_name: str = ""
-    bootstrap: Bootstrap = Bootstrap()
+    bootstrap: _Bootstrap = _Bootstrap()
     infrastructure_ref: Reference = Reference()
     version: str = ""
     provider_id: str = msgspec.field(default="", name="providerID")
@@ -112,7 +112,7 @@ class _Deprecated(Model):
     v1beta1: _Failure = _Failure()
 
 
-class MachineStatus(_Failure):
+class _MachineStatus(_Failure):
     node_ref: Named | None = None
     phase: str = ""
     deprecated: _Deprecated = _Deprecated()
@@ -120,7 +120,7 @@ class MachineStatus(_Failure):
 
 class Machine(Object):
     spec: MachineSpec = MachineSpec()
-    status: MachineStatus = MachineStatus()
+    status: _MachineStatus = _MachineStatus()
 
     @property
     def deployment_key(self) -> str:
@@ -212,20 +212,20 @@ class MachineDeployment(Object):
 
 
 @dataclass(frozen=True)
-class Kinds:
+class ServedKinds:
     deployments: Resource[MachineDeployment]
     sets: Resource[MachineSet]
     machines: Resource[Machine]
 
 
-def kinds_at(version: str) -> Kinds:
+def kinds_at(version: str) -> ServedKinds:
     def resource(typed: type[T]) -> Resource[T]:
         kind = typed.__name__
         return Resource(
             f"{GROUP}/{version}", kind, f"{kind.lower()}s", True, typed, msgspec.json.Decoder(typed).decode
         )
 
-    return Kinds(resource(MachineDeployment), resource(MachineSet), resource(Machine))
+    return ServedKinds(resource(MachineDeployment), resource(MachineSet), resource(Machine))
 
 
 @dataclass(frozen=True)

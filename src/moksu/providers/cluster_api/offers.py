@@ -35,14 +35,14 @@ _EVICTION_MEMORY = 100 * 2**20
 _EVICTION_STORAGE_SHARE = 0.1
 
 
-class NodeInfo(Model):
+class _NodeInfo(Model):
     architecture: str = ""
     operating_system: str = ""
 
 
 class TemplateStatus(Model):
     capacity: dict[str, Quantity] = {}
-    node_info: NodeInfo = NodeInfo()
+    node_info: _NodeInfo = _NodeInfo()
 
 
 class InfrastructureTemplate(Object):

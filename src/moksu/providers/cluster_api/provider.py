@@ -19,13 +19,14 @@ from moksu.providers.base import (
     RepairPolicy,
     launch_choices,
 )
-from moksu.providers.cluster_api.inventory import Inventory
+from moksu.providers.cluster_api.inventory import ClassOffers
 from moksu.providers.cluster_api.ledger import ledger_of
-from moksu.providers.cluster_api.management import Management, Scope, management_transport
+from moksu.providers.cluster_api.management import ClusterScope, Management, management_transport
 from moksu.providers.cluster_api.node_class import ClusterAPINodeClass
 from moksu.providers.cluster_api.objects import DEPLOYMENT_ANNOTATION, MACHINE_ANNOTATION, Machine, Owner
 from moksu.providers.cluster_api.offers import growth_limit
-from moksu.providers.cluster_api.scaler import Scaler
+from moksu.providers.cluster_api.scaler import ReplicaScaler
+from moksu.providers.ranking import Ranking
 
 # Long enough to see a prompt failure and fall back, and well short of the planner's patience.
 _PROVIDER_ID_SECONDS = 10.0
@@ -37,7 +38,7 @@ class ClusterApiProvider:
     repair_policies: Sequence[RepairPolicy] = ()
     """None: repair is the job of MachineHealthChecks."""
 
-    def __init__(self, context: ProviderContext, scope: Scope) -> None:
+    def __init__(self, context: ProviderContext, scope: ClusterScope) -> None:
         self._context = context
         core = context.settings.core
         client = Client(
@@ -47,8 +48,8 @@ class ClusterApiProvider:
             may_write=context.may_write,
         )
         self._management = Management(client, scope)
-        self._inventory = Inventory(context, self._management)
-        self._scaler = Scaler(context, self._management)
+        self._inventory = ClassOffers(context, self._management)
+        self._scaler = ReplicaScaler(context, self._management)
         self._claim_types = ClaimTypes(context.cache, self.instance_types)
 
     async def run(self) -> None:
@@ -202,7 +203,8 @@ class ClusterApiProvider:
     async def _choose(self, claim: NodeClaim, refused: dict[str, str]) -> None:
         """The choice is on the claim before any replica is added, so that a restart does not make another."""
         node_class = self._class_of(claim)
-        choices = launch_choices(claim, self._claim_types.of(claim, node_class))
+        allowed = launch_choices(claim, self._claim_types.of(claim, node_class))
+        choices = Ranking.of(claim, self._context).ordered(allowed)
         chosen = next(
             (choice.offering.source for choice in choices if choice.offering.source not in refused), None
         )

@@ -17,7 +17,7 @@ from moksu.kube.queue import WorkQueue
 from moksu.kube.store import Index
 from moksu.providers.base import ProviderContext
 from moksu.providers.cluster_api.adoption import adopt
-from moksu.providers.cluster_api.ledger import LEDGER, Account, Ledger, Settlement, ledger_of
+from moksu.providers.cluster_api.ledger import LEDGER, Ledger, LedgerView, Settlement, ledger_of
 from moksu.providers.cluster_api.management import Management
 from moksu.providers.cluster_api.objects import (
     DEPLOYMENT_ANNOTATION,
@@ -40,7 +40,7 @@ _LOOK_AGAIN_SECONDS = 30.0
 _GATHER_SECONDS = 0.05
 
 
-class Scaler:
+class ReplicaScaler:
     def __init__(self, context: ProviderContext, management: Management) -> None:
         self._context = context
         self._management = management
@@ -132,7 +132,7 @@ class Scaler:
         yield partial(self._write_ledger, deployment, after)
 
     def _hand_out(self, family: Family) -> Iterator[Write]:
-        account = Account(family, ledger_of(family.deployment), self._waiting(family))
+        account = LedgerView(family, ledger_of(family.deployment), self._waiting(family))
         # The newest go to the claims: an older one may be a replacement that has pods already.
         free = account.free
         for claim in account.requesting[: len(free)]:
