@@ -59,3 +59,19 @@ def test_moksu_replaces_karpenter_and_hands_back_with_no_node_drifted_or_leaked(
     assert not cluster.get("Lease", LEASE, NAMESPACE)["spec"].get("holderIdentity")
     assert (kept.state, len(bed.instances.by_id)) == ("running", 4)
     assert "forbidden" not in controller.program.output()
+
+
+def test_moksu_buys_nothing_beside_a_karpenter_whose_lease_is_elsewhere(cluster, moksu):
+    metadata = {"name": LEASE, "namespace": "default"}
+    spec = {"holderIdentity": "karpenter-5d9f_0b6c", "leaseDurationSeconds": 3600}
+    cluster.apply(
+        {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}
+    )
+    cluster.apply(builders.node_class(), builders.pool(), builders.deployment("web", 1))
+
+    controller = moksu.start(leader_election=True)
+
+    wait_until(lambda: any("--leader-election-namespace=default" in str(line) for line in controller.logs()))
+    assert not controller.logs("controllers started")
+    cluster.patch("Lease", LEASE, {"spec": {"holderIdentity": ""}}, "default")
+    cluster.wait_for_pods(1, "app=web")
