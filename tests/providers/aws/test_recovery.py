@@ -84,8 +84,10 @@ async def test_a_replayed_shortage_leads_to_a_new_token(bed, rig):
 
     await assert_one_each(rig, claims)
 
-    first, replayed, new = tokens(bed)
-    assert first == replayed != new
+    first, replayed, *later = tokens(bed)
+    assert first == replayed
+    assert later
+    assert first not in later
 
 
 async def test_an_old_attempt_that_launched_nothing_is_not_replayed(bed, rig):

@@ -14,6 +14,7 @@ from moksu.api.load import HOUR
 from moksu.api.nodepool import BALANCED
 from moksu.api.pod import Pod
 from moksu.api.text import count
+from moksu.catalog.scores import generation_of, scoring_of
 from moksu.planning.capacity.spot_fallbacks import SPOT_TYPES
 from moksu.planning.disruption.narrowing import narrow_all
 from moksu.planning.disruption.survey import Candidate, Survey, disruption_cost
@@ -150,7 +151,7 @@ class Appraiser:
                 Cause.SAVING_TOO_SMALL,
                 f"{found}, and moving {count(len(pods), 'pod')} must save {dollars(needed)}",
             )
-        if stay := self._min_nodes_stay(removed, plan):
+        if stay := self._downgrade_stay(removed, plan, saving) or self._min_nodes_stay(removed, plan):
             return stay
         kinds = [node.choice.offering.capacity_type for node in plan.new_nodes]
         spot_for_spot = len(removed) == 1 and removed[0].is_spot and SPOT in kinds
@@ -172,6 +173,25 @@ class Appraiser:
             on_nodes=plan.on_nodes,
             saving=saving,
         )
+
+    def _downgrade_stay(self, removed: Sequence[Candidate], plan: Plan, saving: float) -> Stay | None:
+        """A lower bill is not enough where it comes from slower processors."""
+        if not plan.new_nodes:
+            return None
+        prices, found = self._survey.prices, f"the best plan found saves {dollars(saving)}"
+        if any(scoring_of(candidate.pool).by_performance for candidate in removed):
+            kept = sum(prices.keep_score(candidate.name) for candidate in removed)
+            if sum(node.score for node in plan.new_nodes) >= kept:
+                return Stay(Cause.NO_CHEAPER_FLEET, f"{found}, but costs more for its CPU performance")
+        oldest_now = min(generation_of(candidate.claim.labels) for candidate in removed)
+        oldest_new = min(generation_of(node.choice.instance_type.labels) for node in plan.new_nodes)
+        price = sum(prices.listed[candidate.name] for candidate in removed)
+        needed = price * self._survey.settings.planning.prefer_newer_within
+        if 0 < oldest_new < oldest_now and saving < needed:
+            return Stay(
+                Cause.SAVING_TOO_SMALL, f"{found}, and an older generation must save {dollars(needed)}"
+            )
+        return None
 
     def _balanced_share(self, candidate: Candidate) -> float:
         """Karpenter's score, as the share of the pool's price that the node's removal must save."""

@@ -97,7 +97,7 @@ class StepSearch:
     def _target(self, nodes: Sequence[Candidate]) -> _Target | None:
         survey, appraiser = self._survey, self._appraiser
         keep_prices = {
-            node.node.name: survey.prices.uncovered[node.name]
+            node.node.name: survey.prices.keep_score(node.name)
             * (_UNWANTED_PREMIUM if node.node.has_taint(UNWANTED) else 1)
             - appraiser.restart_cost(node)
             for node in nodes

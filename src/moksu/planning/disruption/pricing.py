@@ -13,7 +13,7 @@ from moksu.api.quantity import Resources, total
 from moksu.api.settings import Settings
 from moksu.planning.capacity.cluster_nodes import cluster_nodes
 from moksu.planning.capacity.existing_node import ExistingNode, NodeState
-from moksu.planning.capacity.offerings import offering_table
+from moksu.planning.capacity.offerings import offering_table, score_of
 from moksu.planning.model.commitments import apply_commitments, commitments_of
 from moksu.planning.model.open_labels import LabelDemands
 from moksu.planning.optimiser.relaxation import add_columns, add_empty_rows, new_highs
@@ -71,6 +71,11 @@ class NodePrices:
             self._commitments, self._priced(self._snapshot.claims[name] for name in names)
         )
         return dict(zip(names, prices, strict=True))
+
+    def keep_score(self, name: str) -> float:
+        """What keeping a listed claim costs, on the scale of the scores by which new nodes are chosen."""
+        score, listed = score_of(self._snapshot, self._snapshot.claims[name]), self.listed[name]
+        return self.uncovered[name] * score / listed if score and listed else self.uncovered[name]
 
     @cached_property
     def waste(self) -> dict[str, float]:

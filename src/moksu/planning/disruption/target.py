@@ -33,7 +33,7 @@ def choose_target(
 ) -> tuple[tuple[str, ...], Plan] | None:
     """The candidates to remove and a plan for all their movable pods, or None if all should stay.
 
-    `keep_prices` names the candidates, each with what keeping it costs in dollars an hour; the caller takes
+    `keep_prices` names the candidates, each with what keeping it costs, as a score; the caller takes
     off whatever moving its pods is worth. The plan is cheaper than the removed nodes at those prices. One that
     saves less than `minimum` may be returned, but has had little work.
     """
@@ -59,7 +59,7 @@ def choose_target(
             ceiling=price - minimum,
         )
         if not plan.unschedulable:
-            saves = sum(node.uncovered_price for node in plan.new_nodes) < price
+            saves = sum(node.score for node in plan.new_nodes) < price
             return (removed, plan) if saves else None
         stuck = {pod.node_name for group in plan.unschedulable for pod in group.pods}
         removed = tuple(name for name in removed if name not in stuck)
