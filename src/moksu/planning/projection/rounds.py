@@ -20,8 +20,8 @@ from moksu.api.podspec import Container, PodSpec, ResourceRequirements
 from moksu.api.quantity import PODS, Quantity, format_resources
 from moksu.api.settings import Settings
 from moksu.api.timestamps import to_datetime
-from moksu.planning.disruption.planner import plan_disruption
-from moksu.planning.model.decisions import BLOCKING, Cause, DisruptionPlan, Move
+from moksu.planning.disruption.planner import Circumstances, plan_disruption
+from moksu.planning.model.decisions import BLOCKING, Cause, DisruptionPlan, Move, Stay
 from moksu.planning.model.node_labels import with_aliases
 from moksu.planning.model.policy import NODES_PER_HOUR, WINDOWS, policy_of
 from moksu.planning.plan import NewNode
@@ -64,16 +64,20 @@ def project(snapshot: Snapshot, now: float, settings: Settings) -> Projection:
     current = with_pools(snapshot, *(_unpaced(pool, settings) for pool in snapshot.pools.values()))
     moved: set[str] = set()
     saving, plan = 0.0, plan_disruption(current, now, settings)
-    for _ in range(min(_MOST_ROUNDS, _MOST_CLAIM_ROUNDS // (len(snapshot.claims) or 1))):
+    for number in range(1, min(_MOST_ROUNDS, _MOST_CLAIM_ROUNDS // (len(snapshot.claims) or 1)) + 1):
+        searched: dict[str, Stay] = {}
         if plan.moves:
             current = _after(current, plan.moves, now)
             moved.update(pod.key for move in plan.moves for pod in move.pods)
             saving += plan.saving
         elif (passing := _end_of_waits(plan, now)) is not None:
             now = passing
-        else:
+        elif len(searched := _searched(plan)) == len(plan.stays):
             break
-        plan = plan_disruption(current, now, settings)
+        # A large cluster is searched a part at a time, and what was found holds until something moves.
+        plan = plan_disruption(current, now, settings, Circumstances(round=number))
+        if searched and not plan.moves:
+            plan = replace(plan, stays={**plan.stays, **searched})
     return Projection(
         snapshot=current,
         now=now,
@@ -97,6 +101,10 @@ def _unpaced(pool: NodePool, settings: Settings) -> NodePool:
     return with_disruption(
         annotated(pool, without=pacing), budgets=(*stops, Budget(nodes="100%")), consolidate_after=after
     )
+
+
+def _searched(plan: DisruptionPlan) -> dict[str, Stay]:
+    return {name: stay for name, stay in plan.stays.items() if stay.cause is not Cause.NOT_SEARCHED}
 
 
 def _end_of_waits(plan: DisruptionPlan, now: float) -> float | None:
