@@ -64,6 +64,6 @@ def test_a_run_starts_from_a_dumps_nodes_and_each_variant_has_its_own_pools(tmp_
         timeline("at: 30m, scale: {workload: web, replicas: 2}")
         + f"startFrom: Nodes\nvariants: [{{name: a}}, {frozen}]"
     )
-    packed, kept = results(tmp_path, spec, POOL, web, replica, *nodes)
+    packed, kept = results(tmp_path, spec, POOL, build.node_class(), web, replica, *nodes)
     assert (packed.removals_by_reason, packed.nodes_launched, packed.evictions) == ({"Empty": 1}, 1, 0)
     assert (kept.cost, kept.nodes_launched, kept.minutes_down) == (0.2, 0, {})

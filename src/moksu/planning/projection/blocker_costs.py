@@ -97,7 +97,7 @@ def _blockers(settled: Projection, before: Snapshot) -> Iterable[BlockerCost]:
     stays = {name: stay for name, stay in settled.plan.stays.items() if name in before.claims}
     by_subject: dict[tuple[Cause, str], list[str]] = defaultdict(list)
     for name, stay in stays.items():
-        if stay.cause in BLOCKING:
+        if stay.cause in BLOCKING and not stay.passing:
             by_subject[stay.cause, _subject(name, stay, settled.snapshot)].append(name)
     return [
         BlockerCost(cause=cause, subject=subject, stay=stays[names[0]], claims=tuple(names))

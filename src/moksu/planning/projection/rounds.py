@@ -1,7 +1,8 @@
 """Plans disruption round after round, carrying out each round's moves at once, until none is left.
 
-What only sets the pace is taken away: budgets that allow something, schedules and `consolidateAfter`. What would
-hold for ever stays. Every pod lands where it is planned, so this is where the controller aims, not how it gets there.
+What only sets the pace is taken away: budgets that allow something, schedules, `consolidateAfter` and the load's
+recent history. What would hold for ever stays.
+Every pod lands where it is planned, so this is where the controller aims, not how it gets there.
 """
 
 import math
@@ -10,19 +11,18 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from moksu.api import labels
-from moksu.api.core import Node, NodeSpec, NodeStatus
+from moksu.api.core import Node
+from moksu.api.load import LoadTrend
 from moksu.api.meta import Condition, ObjectMeta, OwnerReference
 from moksu.api.nodeclaim import READY_DEPENDS_ON, NodeClaim, NodeClaimSpec, NodeClaimStatus
 from moksu.api.nodepool import Budget, NodePool
 from moksu.api.pod import Pod
 from moksu.api.podspec import Container, PodSpec, ResourceRequirements
-from moksu.api.quantity import PODS, Quantity, format_resources
+from moksu.api.quantity import PODS, format_resources
 from moksu.api.settings import Settings
-from moksu.api.timestamps import to_datetime
 from moksu.planning.disruption.planner import Circumstances, plan_disruption
 from moksu.planning.model.decisions import BLOCKING, Cause, DisruptionPlan, Move, Stay
-from moksu.planning.model.node_labels import with_aliases
+from moksu.planning.model.expected_node import expected_labels, expected_node
 from moksu.planning.model.policy import NODES_PER_HOUR, WINDOWS, policy_of
 from moksu.planning.plan import NewNode
 from moksu.planning.projection.edits import annotated, with_disruption, with_pools
@@ -62,6 +62,7 @@ class Projection:
 
 def project(snapshot: Snapshot, now: float, settings: Settings) -> Projection:
     current = with_pools(snapshot, *(_unpaced(pool, settings) for pool in snapshot.pools.values()))
+    current = replace(current, load=LoadTrend())
     moved: set[str] = set()
     saving, plan = 0.0, plan_disruption(current, now, settings)
     for number in range(1, min(_MOST_ROUNDS, _MOST_CLAIM_ROUNDS // (len(snapshot.claims) or 1)) + 1):
@@ -139,35 +140,27 @@ def _unused_name(name: str, snapshot: Snapshot) -> str:
 
 
 def _running(name: str, new_node: NewNode, pool: NodePool, now: float) -> tuple[NodeClaim, Node]:
-    template, instance_type = pool.spec.template, new_node.choice.instance_type
-    reference, born = template.spec.node_class_ref, to_datetime(now - _AGE_SECONDS)
-    own = {
-        **new_node.choice.labels,
-        **(template.metadata.labels or {}),
-        **new_node.labels,
-        labels.NODE_POOL: pool.name,
-        reference.label: reference.name,
-    }
-    joined = {labels.HOSTNAME: name, labels.REGISTERED: "true", labels.INITIALIZED: "true"}
-    capacity: dict[str, Quantity] = dict(format_resources(instance_type.capacity))
-    allocatable: dict[str, Quantity] = dict(format_resources(instance_type.allocatable))
-    true = tuple(
-        Condition(type=kind, status="True", last_transition_time=born)
-        for kind in ("Ready", *READY_DEPENDS_ON)
-    )
+    node, template = expected_node(name, new_node, pool, now - _AGE_SECONDS), pool.spec.template.spec
+    born = node.metadata.creation_timestamp
     claim = NodeClaim(
-        metadata=ObjectMeta(name=name, uid=name, labels=own, creation_timestamp=born),
+        metadata=ObjectMeta(
+            name=name, uid=name, labels=expected_labels(new_node, pool), creation_timestamp=born
+        ),
         spec=NodeClaimSpec(
-            node_class_ref=reference, requirements=(), taints=template.spec.taints, expire_after="Never"
+            node_class_ref=template.node_class_ref,
+            requirements=(),
+            taints=template.taints,
+            expire_after="Never",
         ),
         status=NodeClaimStatus(
-            node_name=name, provider_id=name, capacity=capacity, allocatable=allocatable, conditions=true
+            node_name=name,
+            provider_id=node.provider_id,
+            capacity=node.status.capacity,
+            allocatable=node.status.allocatable,
+            conditions=tuple(
+                Condition(type=kind, status="True", last_transition_time=born) for kind in READY_DEPENDS_ON
+            ),
         ),
-    )
-    node = Node(
-        metadata=ObjectMeta(name=name, uid=name, labels=with_aliases(own) | joined, creation_timestamp=born),
-        spec=NodeSpec(provider_id=name, taints=template.spec.taints or ()),
-        status=NodeStatus(capacity=capacity, allocatable=allocatable, conditions=true[:1]),
     )
     return claim, node
 
