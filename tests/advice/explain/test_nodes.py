@@ -13,7 +13,7 @@ from tests.simulation.harness import simulated
 PINNED = {keys.DO_NOT_DISRUPT: "true"}
 
 
-@simulated
+@simulated(spread_replicas="false")
 async def test_a_node_shows_what_it_was_bought_for_and_what_else_would_have_done(sim):
     sim.apply(pool(disruption={"consolidateAfter": "Never"}), deployment("web", 2, "1500m"))
     await sim.until_ready(2)
