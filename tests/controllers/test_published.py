@@ -4,16 +4,21 @@ from dataclasses import astuple, replace
 
 import pytest
 
+from moksu.advice.explain import Explainer
 from moksu.api.core import ConfigMap
+from moksu.api.load import LoadTrend
 from moksu.api.meta import ObjectMeta
 from moksu.api.settings import parse_settings
 from moksu.api.settings.sharing import over_controllers, planning_flags
 from moksu.api.timestamps import format_timestamp
 from moksu.controllers import published, publishing
 from moksu.controllers.published import choose_published, pack_offerings, read_published, unpack_offerings
+from moksu.planning.model.buffers import stand_in
+from moksu.planning.model.records import BACK_OFF, Pause, encode
 from moksu.providers.aws.catalog.bundled import bundled_catalog
 from moksu.providers.simulated.faults import Offerings
-from tests.builders import S, deployment, pool
+from tests.builders import S, deployment, pod, pool, snapshot, typed
+from tests.dumps import node, running
 from tests.simulation.harness import simulated
 
 NOW = 1_800_000_000
@@ -88,3 +93,25 @@ async def test_settings_and_a_shortage_reach_a_reader(sim):
     assert await on_sale() == {"m", "l"}
     await sim.advance(3600)
     assert S.name in await on_sale()
+
+
+def test_explain_knows_the_controllers_headroom():
+    load = LoadTrend(churning=True, headroom=(stand_in(typed(pod("web", 2)), 0),))
+    cluster = snapshot(pool(), node("spare", S))
+
+    def explained(seen):
+        return Explainer(seen, NOW, parse_settings({})).explain("node/spare").verdict
+
+    found = choose_published([config(load=published.pack(load))], NOW, pytest.fail)
+    assert explained(cluster).state == "removable"
+    assert "headroom for 1 pod" in explained(replace(cluster, load=found.load)).headline
+
+
+def test_explain_does_not_call_a_node_due_to_go_while_the_controller_backs_off():
+    itself, claim = node("wasteful")
+    claim["metadata"] = claim["metadata"] | {
+        "annotations": {BACK_OFF: encode(Pause(until=NOW + 3000, seconds=3600))}
+    }
+    cluster = snapshot(pool(), itself, claim, running("web", "wasteful"))
+    verdict = Explainer(cluster, NOW, parse_settings({})).explain("node/wasteful").verdict
+    assert (verdict.state, format_timestamp(NOW + 3000) in verdict.headline) == ("staying", True)

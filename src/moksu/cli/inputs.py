@@ -4,7 +4,7 @@ import asyncio
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -103,7 +103,8 @@ class Inputs:
     def snapshot(self) -> Snapshot:
         builder = SnapshotBuilder(self.catalog, self.settings, warn, self.describe, self.bodies)
         if self.from_cluster:
-            return builder.from_cluster(self.objects)
+            snapshot = builder.from_cluster(self.objects)
+            return replace(snapshot, load=self.published.load) if self.published else snapshot
         return builder.from_files(tuple(with_running_replicas(self.manifests, warn).objects.values()))
 
     @property

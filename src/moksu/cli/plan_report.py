@@ -11,6 +11,7 @@ from moksu.api.quantity import EPHEMERAL_STORAGE, PODS, Resources, total
 from moksu.catalog.types import HOURS_A_MONTH, Catalog
 from moksu.cli.options import ESTIMATE_NOTE
 from moksu.planning.model.admission import admitted_spec
+from moksu.planning.model.buffers import is_stand_in
 from moksu.planning.plan import NewNode, Plan
 from moksu.planning.snapshot import Snapshot
 
@@ -29,7 +30,11 @@ def plan_json(plan: Plan, snapshot: Snapshot, catalog: Catalog, solve_seconds: f
         reason = group.advice
         unschedulable.update((pod.workload, reason) for pod in group.pods)
     on_existing = Counter(
-        pod.workload for placed in (plan.on_nodes, plan.on_claims) for pods in placed.values() for pod in pods
+        pod.workload
+        for placed in (plan.on_nodes, plan.on_claims)
+        for pods in placed.values()
+        for pod in pods
+        if not is_stand_in(pod)
     )
     cost = round(plan.hourly_cost, 8)
     return {

@@ -1,20 +1,23 @@
 """What the running controller publishes in a ConfigMap, so that other commands plan as it does.
 
-That is its planning settings, and what each pool can launch at what price. Back-offs need no copy, since they
-are on the objects that they concern. A reader ignores what it does not know, and a copy that is no longer renewed.
+That is its planning settings, what each pool can launch at what price, and what it has learnt of the load. Back-offs
+need no copy, since they are on the objects that they concern.
+
+A reader ignores what it does not know, and a copy that is no longer renewed.
 """
 
 import base64
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, get_type_hints
+from typing import Any, TypeVar, get_type_hints
 
 import msgspec
 
 from moksu.api import labels
 from moksu.api.core import ConfigMap
 from moksu.api.errors import InputError
+from moksu.api.load import LoadTrend
 from moksu.api.model import Model
 from moksu.api.resources import CONFIG_MAPS
 from moksu.api.timestamps import format_timestamp, parse_timestamp
@@ -23,10 +26,11 @@ from moksu.kube.client import Client
 from moksu.kube.errors import Forbidden
 
 NAME = "moksu-controller"
-RENEWED_AT, SETTINGS, OFFERINGS = "renewedAt", "settings", "offerings"
+RENEWED_AT, SETTINGS, OFFERINGS, LOAD = "renewedAt", "settings", "offerings", "load"
 RENEW_SECONDS = 300.0
 STALE_SECONDS = 3 * RENEW_SECONDS
 
+T = TypeVar("T")
 TypesByPool = Mapping[str, tuple[InstanceType, ...]]
 
 _USUAL_NAMESPACE = "kube-system"
@@ -43,6 +47,7 @@ class Published:
     """None if the controller has no pool with types."""
     packed: str
     """What `catalog` was read from."""
+    load: LoadTrend
 
 
 class _Offerings(Model):
@@ -86,16 +91,24 @@ def pack_offerings(types_by_pool: TypesByPool, problems: Mapping[str, str]) -> s
         pools={pool: list(distinct).index(id(offered)) for pool, offered in types_by_pool.items()},
         problems=dict(problems),
     )
-    return base64.b64encode(zlib.compress(msgspec.json.encode(content))).decode()
+    return pack(content)
 
 
-def unpack_offerings(packed: str, as_of: str) -> Catalog | None:
-    """Raises ValueError, LookupError or TypeError for what `pack_offerings` did not write."""
+def pack(value: object) -> str:
+    return base64.b64encode(zlib.compress(msgspec.json.encode(value))).decode()
+
+
+def _unpack(packed: str, kind: type[T]) -> T:
     try:
         unpacked = zlib.decompressobj().decompress(base64.b64decode(packed), _MAX_UNPACKED_BYTES)
     except zlib.error as error:
         raise ValueError(error) from None
-    content = msgspec.json.decode(unpacked, type=_Offerings)
+    return msgspec.json.decode(unpacked, type=kind)
+
+
+def unpack_offerings(packed: str, as_of: str) -> Catalog | None:
+    """Raises ValueError, LookupError or TypeError for what `pack_offerings` did not write."""
+    content = _unpack(packed, _Offerings)
     decoders = {name: msgspec.json.Decoder(hint) for name, hint in get_type_hints(InstanceType).items()}
     decoded: dict[tuple[str, int], Any] = {}
 
@@ -151,6 +164,7 @@ def choose_published(
     packed = config.data.get(OFFERINGS, "")
     try:
         settings = msgspec.json.decode(config.data[SETTINGS], type=dict[str, str])
+        load = _unpack(config.data[LOAD], LoadTrend) if config.data.get(LOAD) else LoadTrend()
         if earlier and earlier.packed == packed:
             catalog = earlier.catalog
         else:
@@ -159,7 +173,7 @@ def choose_published(
         warn(f"ConfigMap {config.key} cannot be read, and is not used: {error}")
         return None
     flags = {name.replace("-", "_"): value for name, value in settings.items()}
-    return Published(key=config.key, settings=flags, catalog=catalog, packed=packed)
+    return Published(key=config.key, settings=flags, catalog=catalog, packed=packed, load=load)
 
 
 def _is_renewed(config: ConfigMap, now: float, warn: Callable[[str], None]) -> bool:

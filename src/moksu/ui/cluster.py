@@ -12,6 +12,7 @@ from moksu.api import resources
 from moksu.api.capacity import NodeOverlay
 from moksu.api.core import Event
 from moksu.api.errors import InputError, MoksuError
+from moksu.api.load import LoadTrend
 from moksu.api.meta import Object
 from moksu.api.model import Model
 from moksu.api.quantity import Quantity, Resources, parse_resources
@@ -141,6 +142,7 @@ class WatchedCluster:
                 pool_problems=self.prices.offer.pool_problems,
                 pods_by_node=self._cache.pods_by_node.frozen(),
                 caches=self._planner_caches,
+                load=self._published.load if self._published else LoadTrend(),
                 **stores,
             )
         return self._snapshot

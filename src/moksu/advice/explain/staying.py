@@ -22,6 +22,7 @@ from moksu.api.text import count, listing
 from moksu.planning.disruption.planner import Circumstances, plan_disruption, plan_removal
 from moksu.planning.launches import surplus_claims
 from moksu.planning.model.blockers import node_blocker, pod_blocker
+from moksu.planning.model.buffers import is_stand_in
 from moksu.planning.model.decisions import BLOCKING, Cause, Move, Reason, Stay
 from moksu.planning.projection import BlockerCost, blocker_costs
 
@@ -45,6 +46,12 @@ def explain_staying(
         headline += f" That costs about {monthly(blocked)}{shared}."
     elif blocker:
         headline += " Lifting that alone would save nothing."
+    if node is not None and situation.snapshot.load.headroom and decision.cause not in BLOCKING:
+        kept = sum(map(is_stand_in, situation.survey.outlook.pods_on(node)))
+        if kept:
+            headline += (
+                f" It has headroom for {count(kept, 'pod')}, since pods keep arriving: see --max-headroom."
+            )
     others = [*protections(situation, node), *_pool_stays(situation, claim)] if node else []
     stays = list({each.message: each for each in (decision, *others)}.values())
     facts = {"stay": stay_json(decision), **money_json("BlockedSaving", blocked)}

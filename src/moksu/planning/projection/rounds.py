@@ -1,7 +1,7 @@
 """Plans disruption round after round, carrying out each round's moves at once, until none is left.
 
-What only sets the pace is taken away: budgets that allow something, schedules, `consolidateAfter` and the load's
-recent history. What would hold for ever stays.
+What only sets the pace is taken away: budgets that allow something, schedules, `consolidateAfter`, a scale-up and
+recent restarts. What would hold for ever stays.
 Every pod lands where it is planned, so this is where the controller aims, not how it gets there.
 """
 
@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from msgspec import structs
 
 from moksu.api.core import Node
-from moksu.api.load import LoadTrend
 from moksu.api.meta import Condition, ObjectMeta, OwnerReference
 from moksu.api.nodeclaim import READY_DEPENDS_ON, NodeClaim, NodeClaimSpec, NodeClaimStatus
 from moksu.api.nodepool import Budget, NodePool
@@ -62,7 +61,7 @@ class Projection:
 
 def project(snapshot: Snapshot, now: float, settings: Settings) -> Projection:
     current = with_pools(snapshot, *(_unpaced(pool, settings) for pool in snapshot.pools.values()))
-    current = replace(current, load=LoadTrend())
+    current = replace(current, load=replace(snapshot.load, rising_until=0.0, moved={}))
     moved: set[str] = set()
     saving, plan = 0.0, plan_disruption(current, now, settings)
     for number in range(1, min(_MOST_ROUNDS, _MOST_CLAIM_ROUNDS // (len(snapshot.claims) or 1)) + 1):
