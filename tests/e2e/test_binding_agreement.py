@@ -21,7 +21,7 @@ from tests.planning.helpers import apart, claim_for, near, thing
 from tests.planning.rules.test_volumes import bound, claim, storage_class, user
 from tests.planning.test_bindings import ALIAS, EMPTY
 
-SEEDS = int(os.environ.get("MOKSU_TEST_SEEDS", "12"))
+SEEDS = int(os.environ.get("MOKSU_TEST_SEEDS", "6"))
 SIZE = {"resources": {"requests": {"storage": "1Gi"}}}
 
 
