@@ -10,7 +10,7 @@ from moksu.api.resources import CONFIG_MAPS, NODE_CLAIMS, NODE_POOLS, NODES, PDB
 from moksu.providers.simulated.faults import Faults, Nodes, Offerings, Reservation
 from moksu.simulation.link import ApiFaults
 from tests import builders as build
-from tests.faults.world import MIN_NODES, random_buffer, random_overlay
+from tests.faults.world import MIN_NODES, NODE_PROTECTIONS, protects_for_ever, random_buffer, random_overlay
 
 log = logging.getLogger("moksu.faults")
 
@@ -30,7 +30,7 @@ class Mischief:
             pod_ready_seconds=rng.choice([0, 3, 20]),
             pod_stop_seconds=rng.choice([0, 2, 25]),
             gpu_delay_seconds=rng.choice([0, 15]),
-            startup_taint_seconds=10,
+            startup_taint_seconds=world.startup_taint_seconds,
             launch_dearest=rng.random() < 0.2,
             reservations=_RESERVATIONS if rng.random() < 0.2 else (),
         )
@@ -62,8 +62,7 @@ class Mischief:
     def pick(self, items):
         return self.rng.choice(items) if items else None
 
-    def heal(self):
-        """Ends every fault, and takes away each thing that may rightly hold a pod or a drain back for ever."""
+    def end_faults(self):
         sim = self.sim
         log.info("mischief: over")
         self.over = True
@@ -82,6 +81,11 @@ class Mischief:
             "never_join_share",
         )
         sim.set_faults(**{name: getattr(self.calm, name) for name in cleared})
+
+    def lift_obstacles(self):
+        """Takes away each thing that may rightly hold a pod or a drain back for ever."""
+        sim = self.sim
+        log.info("mischief: obstacles lifted")
         for manifest in self.world.pools:
             if sim.get(NODE_POOLS, manifest["metadata"]["name"]) is None:
                 sim.apply(manifest)
@@ -94,7 +98,7 @@ class Mischief:
             if not budget.spec.max_unavailable:
                 sim.delete(PDBS, budget.key)
         for manifest in self.world.workloads:
-            if manifest["spec"]["template"]["metadata"]["annotations"].get(keys.DO_NOT_DISRUPT) == "true":
+            if protects_for_ever(manifest["spec"]["template"]["metadata"]["annotations"]):
                 sim.scale(manifest["metadata"]["name"], 0, resource_of(manifest))
 
 
@@ -158,7 +162,7 @@ def delete_or_restore_pool(m):
 def protect_node(m):
     if node := m.pick(m.sim.nodes()):
         return m.sim.patch(
-            NODES, node.name, {"metadata": {"annotations": {keys.DO_NOT_DISRUPT: "true"}}}
+            NODES, node.name, {"metadata": {"annotations": {m.pick(NODE_PROTECTIONS): "true"}}}
         ).name
     return None
 

@@ -2,12 +2,13 @@
 
 from moksu.api import labels as keys
 from moksu.api import resources as kinds
-from tests.faults.safety import Violation, require
+from tests.faults.safety import Violation, is_protected_node, require
 from tests.faults.world import MIN_NODES, SPARE_MILLICORES, UNPLACEABLE
 
 QUIET_SECONDS = 20 * 60  # longer than the wait for a node that never joins
 RECOVERY_SECONDS = 3 * 3600
 
+_UNWANTED = "moksu.sh/scale-down-candidate:PreferNoSchedule"
 _MARKS = ("moksu.sh/hold-until", "moksu.sh/move", "moksu.sh/surging")
 
 
@@ -56,8 +57,15 @@ def _check_nothing_held(sim):
         require(
             not marks and not each.is_true("DisruptionReason"), "held", f"{each.key} is still marked: {marks}"
         )
+    # A node may wait for ever for its pods to come and go, but no pod elsewhere may be nudged.
+    unwanted = {node.name for node in sim.nodes() if _UNWANTED in map(str, node.spec.taints)}
+    for pod in sim.pods():
+        nudged = "moksu.sh/nudged" in pod.annotations and pod.node_name not in unwanted
+        require(not nudged, "held", f"{pod.key} is nudged off {pod.node_name}, which is to stay")
     for node in sim.nodes():
-        taints = [str(taint) for taint in node.spec.taints if taint.key != "dedicated"]
+        taints = [
+            str(taint) for taint in node.spec.taints if taint.key != "dedicated" and str(taint) != _UNWANTED
+        ]
         require(
             not taints and not node.spec.unschedulable,
             "held",
@@ -76,17 +84,14 @@ def _check_pool_sizes(sim):
             "pool size",
             f"{pool.name} has {len(nodes)} nodes, and asks for {least}",
         )
-        idle = [
-            each.name
-            for each in nodes
-            if each.name not in busy and keys.DO_NOT_DISRUPT not in each.annotations
-        ]
+        idle = [each.name for each in nodes if each.name not in busy and not is_protected_node(each)]
         if len(nodes) > least and not sim.objects(kinds.CAPACITY_BUFFERS):
             require(not idle, "leak", f"the empty nodes {idle} stay")
 
 
 def _check_buffers(sim):
-    free = {node.name: node.allocatable["cpu"] for node in sim.nodes() if not node.spec.taints}
+    open_nodes = (node for node in sim.nodes() if set(map(str, node.spec.taints)) <= {_UNWANTED})
+    free = {node.name: node.allocatable["cpu"] for node in open_nodes}
     for pod in sim.pods():
         if pod.active and pod.node_name in free:
             free[pod.node_name] -= pod.requests["cpu"]

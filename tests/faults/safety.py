@@ -12,7 +12,7 @@ from moksu.api import resources as kinds
 from moksu.api.duration import parse_duration, parse_duration_or_never
 from moksu.api.quantity import parse_resources
 from moksu.providers.simulated.instances import instance_in
-from tests.faults.world import GPU
+from tests.faults.world import GPU, NODE_PROTECTIONS, protects_for_ever
 
 NOTICE_SECONDS = 120
 
@@ -29,6 +29,10 @@ class Violation(AssertionError):
 def require(holds, checker, message):
     if not holds:
         raise Violation(checker, message)
+
+
+def is_protected_node(node):
+    return any(node.annotations.get(key) == "true" for key in NODE_PROTECTIONS)
 
 
 class SafetyCheckers:
@@ -110,7 +114,7 @@ class SafetyCheckers:
     def _is_protected(self, pod):
         value = pod.annotations.get(keys.DO_NOT_DISRUPT)
         if value in (None, "true"):
-            return value == "true"
+            return protects_for_ever(pod.annotations)
         return bool(pod.start_time) and self.sim.clock.now() < pod.start_time.timestamp() + parse_duration(
             value
         )
@@ -134,7 +138,7 @@ class SafetyCheckers:
     def _node_changed(self, old, new):
         if new is None or not new.ready or (new.deleting and not self.sim.controller_is_writing):
             self._troubled.add((new or old).name)
-        if new is not None and new.annotations.get(keys.DO_NOT_DISRUPT) == "true":
+        if new is not None and is_protected_node(new):
             self._protected_since.setdefault(new.name, self.sim.elapsed)
 
     def _claim_changed(self, old, new):

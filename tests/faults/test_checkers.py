@@ -10,9 +10,10 @@ from moksu.api import resources as kinds
 from moksu.kube.client import Client
 from moksu.providers.simulated.instances import name_for
 from tests import builders as build
+from tests.faults.harm import HarmCheckers
 from tests.faults.outcome import check_outcome
 from tests.faults.safety import NOTICE_SECONDS, SafetyCheckers, Violation
-from tests.faults.world import random_buffer
+from tests.faults.world import NODE_PROTECTIONS, SAFE_TO_EVICT, random_buffer
 from tests.simulation.harness import run
 
 PROTECTED = {keys.DO_NOT_DISRUPT: "true"}
@@ -82,6 +83,40 @@ async def write_without_the_lease(sim, moksu):
     await moksu.patch(kinds.NODES, node_of(sim, "web").name, {"metadata": {"labels": {"a": "b"}}})
 
 
+async def evict_a_pod_that_is_not_safe_to_evict(sim, moksu):
+    sim.apply(build.deployment("cache", 1, "0", annotations={SAFE_TO_EVICT: "false"}))
+    await moksu.evict(*await sim.until_ready(1, "app=cache"))
+
+
+async def disrupt_a_node_whose_scale_down_is_disabled(sim, moksu):
+    sim.patch(
+        kinds.NODES, node_of(sim, "web").name, {"metadata": {"annotations": {NODE_PROTECTIONS[1]: "true"}}}
+    )
+    await sim.advance(NOTICE_SECONDS + 1)
+    await moksu.delete(claim_of(sim, "web"))
+
+
+async def cordon_a_running_node(sim, moksu):
+    await moksu.patch(kinds.NODES, node_of(sim, "web").name, {"spec": {"unschedulable": True}})
+    sim.kill_controller()
+
+
+async def keep_a_node_cordoned_once_it_has_pods(sim, moksu):
+    sim.patch(kinds.NODES, node_of(sim, "web").name, {"spec": {"unschedulable": True}})
+
+
+async def close_the_room_that_a_pod_waits_for(sim, moksu):
+    for node in sim.nodes():
+        taint = {"key": "moksu.sh/planted", "effect": "NoSchedule"}
+        await moksu.patch(kinds.NODES, node.name, {"spec": {"taints": [taint]}})
+    sim.apply(build.deployment("small", 1, "0"))
+
+
+async def keep_an_idle_node(sim, moksu):
+    sim.patch(kinds.NODE_POOLS, "default", {"spec": {"disruption": {"consolidateAfter": "Never"}}})
+    sim.scale("web", 1)
+
+
 async def leave_a_pod_pending(sim, moksu):
     sim.kill_controller()
     sim.scale("web", 3)
@@ -110,6 +145,11 @@ async def leave_a_hold(sim, moksu):
     )
 
 
+async def leave_a_nudge(sim, moksu):
+    sim.kill_controller()
+    sim.patch(kinds.PODS, sim.pods()[0].key, {"metadata": {"annotations": {"moksu.sh/nudged": "true"}}})
+
+
 async def leave_a_pool_short(sim, moksu):
     sim.kill_controller()
     sim.apply(build.pool("static", replicas=1))
@@ -135,6 +175,7 @@ async def never_stop_writing(sim, moksu):
 def run_with(plant):
     async def scenario(sim):
         SafetyCheckers(sim)
+        HarmCheckers(sim)
         pool = build.pool(limits={"nodes": "3"}, disruption={"budgets": [{"nodes": "1"}]})
         batch = build.deployment("batch", 1, 2, annotations=PROTECTED)
         sim.apply(pool, build.deployment("web", 2, 2), build.pdb("web", maxUnavailable=0), batch)
@@ -164,11 +205,18 @@ def test_a_healthy_cluster_passes():
         (end_an_instance_under_its_pods, "drain"),
         (bind_a_pod_to_a_full_node, "binding"),
         (write_without_the_lease, "leader"),
+        (evict_a_pod_that_is_not_safe_to_evict, "do-not-disrupt"),
+        (disrupt_a_node_whose_scale_down_is_disabled, "do-not-disrupt"),
+        (cordon_a_running_node, "cordon"),
+        (keep_a_node_cordoned_once_it_has_pods, "cordon"),
+        (close_the_room_that_a_pod_waits_for, "closed room"),
+        (keep_an_idle_node, "idle"),
         (leave_a_pod_pending, "pods run"),
         (leak_an_instance, "leak"),
         (leave_an_empty_node, "leak"),
         (leave_a_taint, "held"),
         (leave_a_hold, "held"),
+        (leave_a_nudge, "held"),
         (leave_a_pool_short, "pool size"),
         (leave_a_buffer_without_room, "buffer"),
         (never_stop_writing, "quiet"),

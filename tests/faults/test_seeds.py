@@ -9,7 +9,18 @@ from moksu.simulation.link import ApiFaults
 from tests.faults.mischief import FAULTS
 from tests.faults.runs import fault_run
 
-CHECKERS = ("pdb", "do-not-disrupt", "budget", "limit", "one instance", "drain", "binding", "leader")
+CHECKERS = (
+    "pdb",
+    "do-not-disrupt",
+    "budget",
+    "limit",
+    "one instance",
+    "drain",
+    "binding",
+    "leader",
+    "cordon",
+    "idle",
+)
 
 ONCE_FAILED = {
     17: "a new image calls a move off, and its unused replacements go at once",

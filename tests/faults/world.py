@@ -9,6 +9,9 @@ from tests.devices import builders as devices
 
 GPU = "nvidia.com/gpu"
 UNPLACEABLE = "huge"
+OTHER_SCHEDULER = "other"
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+NODE_PROTECTIONS = (keys.DO_NOT_DISRUPT, "cluster-autoscaler.kubernetes.io/scale-down-disabled")
 MIN_NODES = "moksu.sh/min-nodes"
 SPARE_MILLICORES = 1500
 GATES = "StaticCapacity=true,CapacityBuffer=true,NodeOverlay=true"
@@ -24,6 +27,7 @@ CATALOG = build.catalog(
     build.instance_type("g16", 16, "64Gi", 2.0, extra={GPU: 4}),
 )
 
+_STARTING = {"key": "example.com/starting", "effect": "NoSchedule"}
 _TAINT = {"key": "dedicated", "value": "batch", "effect": "NoSchedule"}
 
 
@@ -34,6 +38,7 @@ class World:
     workloads: list = field(default_factory=list)
     """Deployments and StatefulSets."""
     others: list = field(default_factory=list)
+    startup_taint_seconds: float = 10
     replicas: int = 1
     """Of the controller. With two, they elect a leader."""
 
@@ -56,7 +61,34 @@ def random_world(rng: random.Random) -> World:
     world.others += _extras(rng)
     if rng.random() < 0.25:
         _add_claiming_workload(rng, world)
+    _add_awkward_cases(rng, world)
     return world
+
+
+def protects_for_ever(annotations):
+    return annotations.get(keys.DO_NOT_DISRUPT) == "true" or annotations.get(SAFE_TO_EVICT) == "false"
+
+
+def _add_awkward_cases(rng, world):
+    """Pods that moksu cannot bind, nodes as slow to initialise as GPU drivers make them, and long drains."""
+    scratch = {
+        "name": "scratch",
+        "ephemeral": {"volumeClaimTemplate": {"spec": {"storageClassName": "zonal"}}},
+    }
+    for workload in world.workloads:
+        template = workload["spec"]["template"]
+        if "resourceClaims" not in template["spec"]:
+            template["spec"] |= rng.choice(
+                [{}] * 8 + [{"schedulerName": OTHER_SCHEDULER}, {"volumes": [scratch]}]
+            )
+        if rng.random() < 0.08:
+            template["metadata"]["annotations"] = {SAFE_TO_EVICT: "false"}
+    is_slow = rng.random() < 0.2
+    world.startup_taint_seconds = 140 if is_slow else 10
+    for pool in world.pools:
+        spec = pool["spec"]["template"]["spec"]
+        spec |= {"startupTaints": [_STARTING]} if is_slow else {}
+        spec |= {"terminationGracePeriod": "24h"} if rng.random() < 0.15 else {}
 
 
 def _flags(rng):
@@ -83,7 +115,7 @@ def _pool(rng, name, *, requirements=(), taints=None, **spec):
     if rng.random() < 0.25:
         template["terminationGracePeriod"] = "5m"
     if rng.random() < 0.15:
-        template["startupTaints"] = [{"key": "example.com/starting", "effect": "NoSchedule"}]
+        template["startupTaints"] = [_STARTING]
     if rng.random() < 0.3:
         spec["limits"] = rng.choice([{"cpu": "16"}, {"cpu": "30"}, {"nodes": "4"}, {"memory": "64Gi"}])
     budgets = [{"nodes": rng.choice(["10%", "10%", "50%", "1", "2", "100%"])}]

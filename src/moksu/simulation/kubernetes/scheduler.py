@@ -25,8 +25,9 @@ _BACKOFF_SECONDS = 1.0
 
 
 class Scheduler(Controller):
-    def __init__(self, server: ApiServer, rng: random.Random) -> None:
+    def __init__(self, server: ApiServer, rng: random.Random, name: str = DEFAULT_SCHEDULER) -> None:
         super().__init__(server)
+        self._name = name
         self._rng = rng
         self._cluster = Occupancy(server)
         self._devices = Allocator(server)
@@ -73,7 +74,7 @@ class Scheduler(Controller):
         if old is not None:
             for queue in self._queues.values():
                 queue.pop(old.key, None)
-        if new is not None and _awaits_scheduler(new.view):
+        if new is not None and _awaits(new.view, self._name):
             self._queues[_RETRY if new.view.unschedulable else _NEW][new.key] = new
             if not new.view.unschedulable:
                 self.add(_NEW)
@@ -93,6 +94,6 @@ class Scheduler(Controller):
             self.add_at(_RETRY, self.server.clock.now() + self._rng.uniform(0, _BACKOFF_SECONDS))
 
 
-def _awaits_scheduler(pod: Pod) -> bool:
-    ours = pod.spec.scheduler_name == DEFAULT_SCHEDULER and not pod.spec.scheduling_gates
+def _awaits(pod: Pod, scheduler_name: str) -> bool:
+    ours = pod.spec.scheduler_name == scheduler_name and not pod.spec.scheduling_gates
     return not pod.node_name and ours and pod.active
