@@ -1,3 +1,4 @@
+from moksu.api import labels as keys
 from moksu.api.devices import POD_CLAIM_NAME
 from moksu.api.resources import RESOURCE_CLAIMS
 from moksu.simulation.cluster import simulate
@@ -10,6 +11,7 @@ from tests.planning.disruption import clusters
 
 def half_used(name):
     manifests = clusters.node(name, FOUR, "1", "1", **using("a"))
+    manifests[1]["metadata"]["labels"] |= {keys.REGISTERED: "true", keys.INITIALIZED: "true"}
     for number, pod in enumerate(manifests[2:]):
         uid = pod["metadata"]["uid"] = pod["metadata"]["name"]
         held = allocated(claim(f"{uid}-gpu"), name, f"gpu-{number}", pods=[uid])

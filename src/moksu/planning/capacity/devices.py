@@ -7,17 +7,20 @@ from functools import cached_property
 from weakref import WeakKeyDictionary, proxy
 
 from moksu.api.devices import requested_drivers
+from moksu.api.labels import NODE_POOL
+from moksu.api.meta import Object
 from moksu.api.nodeclaim import INITIALIZED
 from moksu.catalog.types import InstanceType
 from moksu.devices.counters import Demands, Inventory
 from moksu.devices.memory import TypeDevices
 from moksu.devices.selectors import DeviceProblem
-from moksu.devices.slices import filled_in, published_devices, slices_by_node
+from moksu.devices.slices import Devices, filled_in, published_devices, slices_by_node
 from moksu.planning.caches import CacheKey
 from moksu.planning.capacity.cluster_nodes import ClusterNodes
 from moksu.planning.capacity.daemons import Daemon
 from moksu.planning.capacity.room import Room
 from moksu.planning.model.bits import members
+from moksu.planning.model.expected_node import expected_drivers
 from moksu.planning.model.resource_claims import ClaimReader
 
 
@@ -58,14 +61,10 @@ class Inventories:
         """A starting node counts on a driver only if it will not be initialised without that driver's slices."""
         cluster, existing = self._cluster, self._cluster.nodes[index]
         devices = published_devices(self._slices.get(existing.name, ()))
-        claim = existing.claim
-        if (
-            claim
-            and not claim.is_true(INITIALIZED)
-            and (instance_type := cluster.snapshot.instance_type_of(claim))
-        ):
-            awaited, expected = requested_drivers(claim), self.types.of(claim.pool_name, instance_type)
-            devices = filled_in(devices, tuple(device for device in expected if device.driver in awaited))
+        if existing.claim and not existing.claim.is_true(INITIALIZED):
+            devices = filled_in(devices, self._expected(existing.claim, requested_drivers(existing.claim)))
+        elif existing.node:
+            devices = filled_in(devices, self._expected(existing.node, expected_drivers(existing.node)))
         taken = frozenset(position for position, device in enumerate(devices) if device.id in self._taken)
         coming = (daemon for daemon in self._daemon_demands if cluster.awaiting_daemon[daemon] >> index & 1)
         inventory = Inventory(devices, taken)
@@ -73,6 +72,13 @@ class Inventories:
             for demand in self._reader.unrecorded(existing.usage.pods, existing.node):
                 inventory = inventory.after((demand,)) or inventory
         return self._after(coming, inventory)
+
+    def _expected(self, node_or_claim: Object, drivers: frozenset[str]) -> Devices:
+        instance_type = self._cluster.snapshot.instance_type_of(node_or_claim) if drivers else None
+        if instance_type is None:
+            return ()
+        devices = self.types.of(node_or_claim.labels[NODE_POOL], instance_type)
+        return tuple(device for device in devices if device.driver in drivers)
 
     def _after(self, daemons: Iterable[Daemon], inventory: Inventory) -> Inventory:
         for daemon in daemons:

@@ -14,6 +14,13 @@ from moksu.planning.model.node_labels import with_aliases
 from moksu.planning.plan import NewNode
 from moksu.planning.snapshot import Snapshot
 
+_DRIVERS = "(expected drivers)"
+"""No real Node can have this annotation. It stands in for the slices of a node that does not exist yet."""
+
+
+def expected_drivers(node: Node) -> frozenset[str]:
+    return frozenset(node.annotations.get(_DRIVERS, "").split())
+
 
 def expected_labels(new_node: NewNode, pool: NodePool) -> dict[str, str]:
     template = pool.spec.template
@@ -30,6 +37,7 @@ def expected_node(name: str, new_node: NewNode, pool: NodePool, joined_at: float
             name=name,
             uid=name,
             labels=with_aliases(expected_labels(new_node, pool)) | joined,
+            annotations={_DRIVERS: " ".join(sorted(new_node.drivers))} if new_node.drivers else {},
             creation_timestamp=born,
         ),
         spec=NodeSpec(
