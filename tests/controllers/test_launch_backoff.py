@@ -77,21 +77,21 @@ async def test_other_pods_are_not_slowed_and_an_edit_to_the_pool_is_tried_at_onc
     await sim.until(lambda: len(launches) > before, timeout=2)
 
 
-@pytest.mark.parametrize("buyer", ["buffer", "pod that cannot leave"])
+@pytest.mark.parametrize("buyer", ["buffer", "pod that is slow to stop"])
 @simulated(feature_gates="CapacityBuffer=true")
 async def test_room_for_pods_that_are_not_pending_is_bought_as_slowly(sim, buyer):
-    sim.apply(
-        make.pool("a", labels=TEAM), make.deployment("web", 1, "1500m", terminationGracePeriodSeconds=900)
-    )
+    web = make.deployment("web", 1, "1500m", terminationGracePeriodSeconds=900) | {"kind": "StatefulSet"}
+    sim.apply(make.pool("a", labels=TEAM), web)
     await sim.until_ready(1)
     launches = spoil_new_nodes(sim, tainted)
     if buyer == "buffer":
         sim.apply(
-            buffer("spare", scalableRef={"apiGroup": "apps", "kind": "Deployment", "name": "web"}, replicas=1)
+            buffer(
+                "spare", scalableRef={"apiGroup": "apps", "kind": "StatefulSet", "name": "web"}, replicas=1
+            )
         )
     else:
-        sim.apply(make.pdb("web", minAvailable=1))
-        await sim.advance(1)
+        sim.set_faults(pod_stop_seconds=900)
         sim.delete(NODE_CLAIMS, sim.claims()[0].name)
 
     await sim.advance(600)
