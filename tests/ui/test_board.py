@@ -57,6 +57,7 @@ async def test_a_saving_that_only_waits_is_shown_and_a_blocker_that_costs_nothin
 
     assert (savings.moves, savings.blockers, savings.blocked) == ((), (), 0)
     assert (savings.settled.nodes, savings.settled.hourly) == (("idle",), pytest.approx(0.20))
+    assert savings.settled.detail.startswith("idle waits")
 
 
 async def test_each_stage_of_a_nodes_life_has_its_state(rig):

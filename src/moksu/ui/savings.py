@@ -7,7 +7,7 @@ from moksu.api.model import Model
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.text import count
 from moksu.catalog.types import HOURS_A_MONTH
-from moksu.planning.model.decisions import DisruptionPlan, Move
+from moksu.planning.model.decisions import Cause, DisruptionPlan, Move
 from moksu.planning.model.records import MOVE, MoveRecord, move_of, replacement_of
 from moksu.planning.projection import BlockerCost, BlockerCosts, Projection
 from moksu.planning.snapshot import Snapshot
@@ -103,14 +103,17 @@ def _blocker(blocker: BlockerCost) -> Saving:
 def _settled(settled: Projection, plan: DisruptionPlan, snapshot: Snapshot) -> Saving | None:
     if not settled.removed or not _are_untouched(settled.removed, snapshot):
         return None
+    waits = {name: stay for name, stay in plan.stays.items() if stay.until or stay.cause is Cause.BUDGET}
     # The nodes that wait come first, so that the row opens one of them.
-    names = sorted((claim.name for claim in settled.removed), key=lambda name: name not in plan.stays)
+    names = sorted((claim.name for claim in settled.removed), key=lambda name: name not in waits)
     nodes = count(len(names), "node")
     action = f"replace {nodes} with {len(settled.launched)}" if settled.launched else f"remove {nodes}"
-    wait = plan.stays.get(names[0])
+    wait = waits.get(names[0])
     return Saving(
         title=f"In time, {action}" + " in all" * bool(plan.moves),
-        detail=f"{names[0]} waits, since {wait.message}" if wait else "Further moves follow these",
+        detail=f"{names[0]} waits, since {wait.message}"
+        if wait
+        else "Later moves lead there if the load stays as it is",
         hourly=settled.saving,
         nodes=tuple(names),
     )

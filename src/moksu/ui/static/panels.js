@@ -114,7 +114,7 @@ function drawSavings() {
     ...(savings.settled ? [row(savings.settled, ["…", "info"], savings.settled.title)] : []),
     ...savings.blockers.map((blocker) => row(blocker, ["×", "warning"], blockerTitle(blocker))),
   ];
-  const causes = savings.otherCauses.map(([cause, nodes]) => `${format.words(cause).toLowerCase()} (${nodes})`);
+  const causes = savings.otherCauses.map(([cause, nodes]) => `${format.words(cause).replace(/^./, (first) => first.toLowerCase())} (${nodes})`);
   const blocked = savings.blocked ? ` · at least ${format.monthly(savings.blocked)}/mo blocked` : "";
   const sums = `${format.monthly(savings.possible)}/mo now${blocked}`;
   drawRows("#savings", rows, sums, `Nothing to save now${causes.length ? `: ${causes.join(", ")}` : ""}.`);
