@@ -35,7 +35,7 @@ HOLDS_ENDED = Counter("moksu_holds_ended_total", "Holds that have ended.", ("rea
 _RECHECK_SECONDS = 5.0
 _PAUSE_SECONDS = 0.02
 # Other controllers read the cordon of a node with pods as a drain.
-_IN_USE_SECONDS = 20.0
+_IN_USE_SECONDS = 25.0
 # A node that is not initialised by then may never be, and can still run other pods.
 _STARTING_SECONDS = 900.0
 

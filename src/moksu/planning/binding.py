@@ -26,7 +26,9 @@ from moksu.planning.scheduling.schedule import Schedule
 from moksu.planning.snapshot import Snapshot
 
 PATIENCE_SECONDS = 10.0
-"""How long a ready node waits for a sibling that has not joined, or for its DaemonSet pods."""
+"""How long a ready node waits for a sibling that has not joined."""
+_CONTESTED_DAEMON_SECONDS = 30.0
+"""The wait for DaemonSet pods while a pending pod could take their room, which would cost the node."""
 _DAEMON_SECONDS = 5.0
 """The wait for DaemonSet pods while no other pod could take their room."""
 
@@ -67,7 +69,7 @@ def plan_bindings(snapshot: Snapshot, now: float, settings: Settings) -> Binding
     timers = (
         limit - waited[index]
         for index in waited.keys() - finished
-        for limit in (_DAEMON_SECONDS, PATIENCE_SECONDS)
+        for limit in (_DAEMON_SECONDS, PATIENCE_SECONDS, _CONTESTED_DAEMON_SECONDS)
     )
     return Bindings(
         sequences=_sequences(schedule),
@@ -108,12 +110,12 @@ def _is_finished(schedule: Schedule, index: int, waited: float, ready: Bits) -> 
     if index in schedule.nodes and schedule.nodes[index].pods:
         return False
     awaited = cluster.awaited[index]
-    if waited >= PATIENCE_SECONDS:
-        return True
     if any(nodes >> index & 1 for nodes in cluster.awaiting_daemon.values()):
         contested = any(not pod.is_daemon for pod in schedule.scope.snapshot.unbound_pods)
-        if contested or waited < _DAEMON_SECONDS:
+        if waited < (_CONTESTED_DAEMON_SECONDS if contested else _DAEMON_SECONDS):
             return False
+    if waited >= PATIENCE_SECONDS:
+        return True
     # Pods that only a spread or an affinity holds back may yet be freed by the pods of another node.
     others_coming = any(pods and not ready >> other & 1 for other, pods in cluster.awaited.items())
     if not others_coming and not schedule.mark():

@@ -135,7 +135,7 @@ class SearchTiming:
             self.note(promising=False)
 
     def _object_changed(self, old: Object | None, new: Object | None) -> None:
-        if old is None or new is None or old.annotations != new.annotations:
+        if old is None or new is None or _own_annotations(old) != _own_annotations(new):
             self.note(promising=True)
         elif old.metadata.generation != new.metadata.generation:
             self.note(promising=not isinstance(new, Deployment))
@@ -153,3 +153,12 @@ def _openness(node: Node) -> tuple[object, ...]:
     """moksu's own soft taint is left out, or each search would call for the next."""
     taints = [taint for taint in node.spec.taints if not taint.same_as(UNWANTED)]
     return taints, node.spec.unschedulable, node.ready, node.labels
+
+
+def _own_annotations(obj: Object) -> dict[str, str]:
+    """Every rollout changes a Deployment's revision, and frees no room."""
+    return {
+        key: value
+        for key, value in obj.annotations.items()
+        if not key.startswith("deployment.kubernetes.io/")
+    }

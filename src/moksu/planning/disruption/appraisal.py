@@ -30,7 +30,7 @@ NO_CHEAPER_FLEET = Stay(Cause.NO_CHEAPER_FLEET, "nothing cheaper was found for i
 _BALANCED_SCORE = 0.5
 # A replacement is paid for from its launch, and the node that it replaces until it has drained.
 _OVERLAP_SECONDS = 60.0
-_MOVED_WEIGHT = 2.0
+_MOVED_WEIGHT = 4.0
 _ROUNDING = 1e-7
 
 

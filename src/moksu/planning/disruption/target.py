@@ -20,6 +20,7 @@ from moksu.planning.scheduling.schedule import Schedule
 from moksu.planning.snapshot import Snapshot
 
 _ATTEMPTS = 3
+_CHURNING_EFFORT = 0.3
 
 
 def choose_target(
@@ -86,6 +87,8 @@ def _worth_removing(
     model = TargetProblem(
         Schedule(scope, classes), {cluster.index_of[name]: keep_prices[name] for name in pods}, closed
     )
+    # A target that the next minutes will change again need not be the best.
+    effort = _CHURNING_EFFORT if snapshot.load.churning else 1.0
     ceiling = sum(keep_prices.values()) - minimum
-    kept = model.nodes_used(solve(model.problem, start=model.as_it_stands(), ceiling=ceiling))
+    kept = model.nodes_used(solve(model.problem, effort, start=model.as_it_stands(), ceiling=ceiling))
     return tuple(name for name in pods if cluster.index_of[name] not in kept and keep_prices[name] > 0)

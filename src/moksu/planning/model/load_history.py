@@ -32,7 +32,7 @@ _BURST = 0.15
 _RISING_SHARE = 0.03
 _RISING_SECONDS = 60.0
 # A saving lasts until rises add up to this share of the load.
-_ROOM_SHARE = 0.1
+_ROOM_SHARE = 0.05
 _SHORTEST_HORIZON = 300.0
 # Headroom is what the last few rises would add in the time ahead, at their pace.
 _HEADROOM_RISES = 12
