@@ -42,7 +42,8 @@ class _Follower:
         self._arrivals: list[Pod] = []
         self._sampled: list[Pod] = []
         self._sampled_at = -math.inf
-        self._evicted: dict[WorkloadId, deque[float]] = defaultdict(deque)
+        self._evicted: dict[WorkloadId, deque[tuple[float, float]]] = defaultdict(deque)
+        """When each evicted pod that has no successor yet went, and its size."""
         self._moved: dict[str, float] = {}
         context.cache.pods.subscribe(self._pod_changed)
 
@@ -50,7 +51,9 @@ class _Follower:
         context = self._context
         while True:
             now, before = context.clock.now(), context.load.trend
-            rose = self._history.record(now, self._level, self._surge(), self._arrivals)
+            # moksu's own evictions are no fall, and their successors no rise.
+            owed = sum(size for evictions in self._evicted.values() for _, size in evictions)
+            rose = self._history.record(now, self._level + owed, self._surge(), self._arrivals)
             self._arrivals = []
             self._moved = {key: since for key, since in self._moved.items() if now < since + HOUR}
             self._evicted = defaultdict(
@@ -58,7 +61,7 @@ class _Follower:
                 {
                     key: times
                     for key, times in self._evicted.items()
-                    if times and now < times[-1] + _REPLACED_WITHIN_SECONDS
+                    if times and now < times[-1][0] + _REPLACED_WITHIN_SECONDS
                 },
             )
             zones = sorted({claim.labels.get(ZONE, "") for claim in context.cache.claims.values()} - {""})
@@ -70,7 +73,7 @@ class _Follower:
                 context.replan.set()
             if _has_eased(before, trend):
                 context.load.eased.set()
-            await wait_for(self._changed, _REFRESH_SECONDS if trend.churning else None)
+            await wait_for(self._changed, _REFRESH_SECONDS if trend.churning or owed else None)
             await asyncio.sleep(SAMPLE_SECONDS)
             self._changed.clear()
 
@@ -111,7 +114,7 @@ class _Follower:
         self._changed.set()
         now = self._context.clock.now()
         if old is not None and ran and not after and self._is_draining(old.node_name):
-            self._evicted[old.workload_id].append(now)
+            self._evicted[old.workload_id].append((now, before))
         elif new is not None and not before:
             if evictions := self._evicted.get(new.workload_id):
                 evictions.popleft()

@@ -163,17 +163,20 @@ class StepSearch:
         first = self._within_budgets(ready)
         if first == target.removed and (step := self._replacing(first, first=target.plan)):
             return step
-        steps = [self._removing(ready)]
+        # Room on the nodes that go later would make pods restart twice, unless churn moves them on first.
+        later = [node.name for node in target.removed]
+        churning = self._survey.snapshot.load.churning
+        steps = [self._removing(ready, closed=() if churning else later)]
         if steps[0] is None or len(steps[0].removed) < len(first):
             parts = [*_halves(first), *([node] for node in ready[1:_SINGLE_TRIALS])]
-            for part in parts[:1] if steps[0] else parts:
-                # Room on the nodes that go later would only make pods restart twice.
-                later = [node.name for node in target.removed if node not in part]
-                if step := self._replacing(part, closed=later):
-                    steps.append(step)
-                    break
+            replacements = (
+                self._replacing(part, closed=later) for part in (parts[:1] if steps[0] else parts)
+            )
+            steps.append(next(filter(None, replacements), None))
         best = max(filter(None, steps), key=lambda step: step.worth, default=None)
-        return best or (self._leading_on(target) if ready == target.removed != first else None)
+        if best is None and ready == target.removed != first:
+            best = self._leading_on(target)
+        return best or (None if churning else self._removing(ready))
 
     def _apart_from_target(self, ready: list[Candidate]) -> _Step | None:
         """The optimiser's model only approximates the rules between pods, so a few plain sets are tried too."""
@@ -208,9 +211,9 @@ class StepSearch:
                 fitting.append(node)
         return fitting
 
-    def _removing(self, ready: Sequence[Candidate]) -> _Step | None:
+    def _removing(self, ready: Sequence[Candidate], *, closed: Collection[str] = ()) -> _Step | None:
         """Gathers nodes whose pods kube-scheduler would fit on the others, in chunks that halve when one fails."""
-        rehearsal, best = self._survey.rehearsal(), None
+        rehearsal, best = self._survey.rehearsal(closed=closed), None
         taken: list[Candidate] = []
         left = [node for node in ready if self._appraiser.most_worth([node]) > 0]
         chunk = len(left)

@@ -17,7 +17,6 @@ from moksu.planning.model.host_ports import host_ports
 from moksu.planning.model.pod_size import size_of
 
 SAMPLE_SECONDS = 2.0
-"""An evicted pod is replaced within one sample, so moksu's own moves do not show as rises."""
 
 _ROUNDING = 1e-6
 _PAUSE_SECONDS = 10.0
