@@ -32,7 +32,7 @@ from moksu.cli.options import (
 )
 from moksu.cli.settings import PLANNING_GROUPS, with_settings
 from moksu.migration.proposal import Survey
-from moksu.savings.estimate import Reading, estimate
+from moksu.savings.estimate import ClusterReading, estimate
 from moksu.savings.page import render_savings
 from moksu.savings.report import ClusterSavings
 from moksu.savings.usage import POD_METRICS
@@ -106,12 +106,12 @@ def command(
     return 2 if failures else 0
 
 
-def _reading(inputs: Inputs, files: Sequence[str] | None) -> Reading:
+def _reading(inputs: Inputs, files: Sequence[str] | None) -> ClusterReading:
     """A dump is played from the moment at which it was taken, or its pods would seem to have waited ever since."""
     snapshot = inputs.snapshot
     now = inputs.now if inputs.from_cluster else moment_of(snapshot) or inputs.now
     dump = "standard input" if not files or files[0] == "-" else Path(files[0]).absolute().stem
-    return Reading(
+    return ClusterReading(
         name=inputs.cluster or dump,
         snapshot=snapshot,
         survey=Survey(objects=inputs.objects, manifests=inputs.manifests, account=None, now=now),

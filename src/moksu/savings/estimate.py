@@ -38,7 +38,7 @@ _MOST_NAMES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class ClusterReading:
     name: str
     snapshot: Snapshot
     survey: Survey
@@ -47,7 +47,7 @@ class Reading:
     pod_metrics: Sequence[Json] = ()
 
 
-def estimate(reading: Reading, warn: Warn, progress: Callable[[str], None]) -> ClusterSavings:
+def estimate(reading: ClusterReading, warn: Warn, progress: Callable[[str], None]) -> ClusterSavings:
     """`progress` is told what is being done."""
     if not reading.snapshot.nodes:
         raise InputError(
@@ -161,7 +161,7 @@ def _concentration(snapshot: Snapshot) -> Concentration:
 
 
 def _options(
-    costs: BlockerCosts, reading: Reading, progress: Callable[[str], None]
+    costs: BlockerCosts, reading: ClusterReading, progress: Callable[[str], None]
 ) -> Iterator[PricedOption]:
     for what_if in what_ifs(costs, reading.builder.settings):
         progress(f"trying {what_if.name}")
@@ -175,7 +175,7 @@ def _options(
         )
 
 
-def _caveats(before: Snapshot, settled: Settled, reading: Reading) -> Iterator[str]:
+def _caveats(before: Snapshot, settled: Settled, reading: ClusterReading) -> Iterator[str]:
     catalog, planning = reading.builder.catalog, reading.builder.settings.planning
     if stuck := [name for name, claim in settled.snapshot.claims.items() if claim.deleting]:
         yield f"Pods that cannot be evicted hold up the drain of {listing(stuck, _MOST_NAMES)}, which still cost."

@@ -1,7 +1,7 @@
 """The figures for one cluster. As JSON they are public."""
 
 from moksu.api.model import Model
-from moksu.savings.usage import Usage
+from moksu.savings.usage import RequestsAndUse
 
 
 class PoolBill(Model, omit_defaults=False):
@@ -66,7 +66,7 @@ class ClusterSavings(Model, omit_defaults=False):
     minutes_down: dict[str, float]
     blockers: list[PricedBlocker]
     options: list[PricedOption]
-    usage: Usage | None
+    usage: RequestsAndUse | None
     bill: list[BillPoint]
     assumptions: list[str]
     region: str

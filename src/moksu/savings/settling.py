@@ -18,7 +18,7 @@ from moksu.planning.model.planned_pods import replaced_claims
 from moksu.planning.snapshot import Snapshot
 from moksu.providers.simulated.instances import instance_in
 from moksu.savings.takeover import NODE_GROUP
-from moksu.simulation.availability import Availability
+from moksu.simulation.availability import Downtime
 from moksu.simulation.cluster import SimulatedCluster, simulate
 from moksu.simulation.restoring import restore
 
@@ -70,7 +70,7 @@ def settle(
         restore(cluster, snapshot, warn)
         for name in snapshot.pools:
             cluster.patch(NODE_POOLS, name, {"spec": {"template": {"spec": {"expireAfter": "Never"}}}})
-        ledger, availability = _Ledger(cluster, snapshot), Availability(cluster)
+        ledger, availability = _Ledger(cluster, snapshot), Downtime(cluster)
         down_before = availability.down_now()
         cluster.start_controller()
         quiet = await _until_quiet(cluster, ledger, progress)

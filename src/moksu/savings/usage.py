@@ -41,13 +41,13 @@ class Use(Model, omit_defaults=False):
         return max(self.cpu_requested - self.cpu_used, 0) + memory / _GIB_AS_DEAR_AS_A_CPU
 
 
-class Usage(Model, omit_defaults=False):
+class RequestsAndUse(Model, omit_defaults=False):
     total: Use
     workloads: list[Use]
     """Those whose requests exceed their use the most."""
 
 
-def usage_of(metrics: Iterable[Json], snapshot: Snapshot) -> Usage | None:
+def usage_of(metrics: Iterable[Json], snapshot: Snapshot) -> RequestsAndUse | None:
     """Only pods that have a measurement count."""
     used: dict[str, Resources] = {}
     for body in metrics:
@@ -64,7 +64,7 @@ def usage_of(metrics: Iterable[Json], snapshot: Snapshot) -> Usage | None:
         return None
     ranked = sorted((_use(*entry) for entry in by_workload.items()), key=lambda use: (-use.excess, use.name))
     everything = _use("all", [pair for pairs in by_workload.values() for pair in pairs])
-    return Usage(total=everything, workloads=[use for use in ranked[:_MOST_WORKLOADS] if use.excess])
+    return RequestsAndUse(total=everything, workloads=[use for use in ranked[:_MOST_WORKLOADS] if use.excess])
 
 
 def _use(name: str, pairs: list[tuple[Resources, Resources]]) -> Use:

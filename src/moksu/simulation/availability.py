@@ -10,7 +10,7 @@ from moksu.simulation.cluster import SimulatedCluster
 _SCALED: tuple[Resource[Any], ...] = (DEPLOYMENTS, STATEFUL_SETS, REPLICA_SETS)
 
 
-class Availability:
+class Downtime:
     """A service is any workload whose pods run until they are stopped. One that is scaled to zero is not down."""
 
     def __init__(self, cluster: SimulatedCluster) -> None:

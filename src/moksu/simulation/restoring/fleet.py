@@ -11,7 +11,7 @@ from moksu.api import labels as keys
 from moksu.api.core import UNREGISTERED, Node
 from moksu.api.meta import Object, ObjectMeta
 from moksu.api.model import Json, to_json
-from moksu.api.nodeclaim import DRIFTED, NodeClaim, NodeClassReference
+from moksu.api.nodeclaim import DRIFTED, INITIALIZED, NodeClaim, NodeClassReference
 from moksu.api.resources import CONFIG_MAPS, NODE_CLAIMS, NODE_CLASSES, NODE_POOLS, NODES, owner_reference
 from moksu.catalog.types import InstanceType
 from moksu.planning.model.drift import drift_of
@@ -122,6 +122,8 @@ def _node_body(node: Node, claim: NodeClaim | None) -> Json:
     metadata = plain_metadata(node)
     if claim is not None:
         metadata |= _termination(node) | _class_label(node, claim.spec.node_class_ref.name)
+        if claim.is_true(INITIALIZED):
+            metadata["labels"] |= {keys.REGISTERED: "true", keys.INITIALIZED: "true"}
         metadata["ownerReferences"] = [owner_reference(claim)]
     spec = to_json(node.spec) | {"providerID": ID_PREFIX + node.name}
     # As in Kubernetes, allocatable defaults to capacity.

@@ -11,7 +11,7 @@ from moksu.api.pod import Pod
 from moksu.api.quantity import CPU, MEMORY
 from moksu.api.resources import CONFIG_MAPS, NODE_CLAIMS, PODS
 from moksu.providers.simulated.instances import instance_in
-from moksu.simulation.availability import Availability
+from moksu.simulation.availability import Downtime
 from moksu.simulation.cluster import SimulatedCluster
 
 _PRICE, _NODES, _SPOT, _PODS = "price", "nodes", "spot nodes", "pods"
@@ -65,7 +65,7 @@ class Meter:
         self._integrated_to = cluster.elapsed
         self._pending_since: dict[str, float] = {}
         self._reasons: dict[str, str] = {}
-        self._availability = Availability(cluster)
+        self._availability = Downtime(cluster)
         self.reset()
         cluster.on_change(PODS, self._pod_changed)
         cluster.on_change(CONFIG_MAPS, self._instance_changed)
