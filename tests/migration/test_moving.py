@@ -48,7 +48,7 @@ def test_each_pod_moves_once_onto_a_node_that_was_ready_for_it():
     play(scenario, *estate.workloads(0.2), groups=estate.GROUPS)
 
 
-def test_pods_that_only_fit_as_planned_are_bound_as_planned():
+def test_pods_that_fit_only_in_some_orders_get_room_for_any():
     sizes = {"large": (3, "2200m"), "small": (6, "800m")}
     manifests = [
         each
@@ -59,7 +59,7 @@ def test_pods_that_only_fit_as_planned_are_bound_as_planned():
     async def scenario(world):
         waits = waits_for_a_node(world)
         await world.migrate(batch_size=5)
-        assert (len(world.sim.claims()), len(waits)) == (3, 9)
+        assert (len(world.sim.claims()), len(waits)) == (4, 9)
         assert max(waits) < 5
 
     play(scenario, *manifests, groups=(estate.SYSTEM, replace(estate.GENERAL, count=5)))

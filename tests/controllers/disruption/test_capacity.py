@@ -43,7 +43,7 @@ async def test_a_smaller_node_still_has_room_for_the_buffer(sim):
     await sim.until_ready(4, timeout=1)
 
 
-@simulated
+@simulated(spread_replicas="false")
 async def test_merging_stops_at_the_pools_minimum(sim):
     sim.apply(b.pool(requirements=only("m"), annotations={"moksu.sh/min-nodes": "2"}, disruption=ALL_AT_ONCE))
     sim.apply(b.deployment("filler", 4, "3"))

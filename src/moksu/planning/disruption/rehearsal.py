@@ -8,7 +8,7 @@ so a move is rehearsed before it is made, in more than one order.
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,8 +67,8 @@ class Rehearsal:
     virtual: Sequence[Pod] = ()
     """The buffers' pods and the headroom, which must still have room afterwards."""
 
-    strict: bool = True
-    """Without it, only the likeliest order is played, as suits a second look at a move that has passed."""
+    orders: int = 2
+    """How many orders to play: the likeliest, then one near it, then unlikely ones."""
 
     def play(self, gone: Collection[str], pods: Sequence[Pod], new_nodes: Sequence[NewNode] = ()) -> Landing:
         names = [f"(replacement {number})" for number in range(len(new_nodes))]
@@ -87,7 +87,7 @@ class Rehearsal:
         scores = _Scores(scope, self.unwanted)
         caps = replica_caps(scope, classes, Spreading(zone_share=1, as_at_present=True))
         plans, stranded = [], list[Pod]()
-        for order in _orders(pods):
+        for order in islice(_orders(pods), self.orders):
             plan, stranded = _place(
                 scope, classes, [*order, *sorted(self.virtual, key=eviction_order)], scores
             )
@@ -95,7 +95,7 @@ class Rehearsal:
             if not stranded:
                 crowded = set(concentrated(scope, plan, caps))
                 stranded = list({pod.workload_id: pod for pod in pods if pod.workload_id in crowded}.values())
-            if stranded or not self.strict:
+            if stranded:
                 break
         if not stranded and verify(scope, plans[0]):
             stranded = list(pods)
@@ -114,8 +114,12 @@ def _orders(pods: Sequence[Pod]) -> Iterator[list[Pod]]:
     together = [pod for turn in zip_longest(*by_node.values()) for pod in turn if pod]
     yield together
     if len(together) > 2:
-        delays = np.random.default_rng(0).uniform(0, len(together) / 4, len(together))
+        random = np.random.default_rng(0)
+        delays = random.uniform(0, len(together) / 4, len(together))
         yield [together[index] for index in np.argsort(np.arange(len(together)) + delays).tolist()]
+        yield sorted(pods, key=eviction_order, reverse=True)
+        while True:
+            yield [together[index] for index in random.permutation(len(together)).tolist()]
 
 
 def _place(

@@ -24,6 +24,8 @@ from moksu.planning.planner import plan_placement, plan_provisioning
 from moksu.planning.snapshot import Snapshot
 
 _ATTEMPTS = 5
+# A whole batch of nodes is drained at once, which leaves the order of its pods to chance.
+_ORDERS_OF_A_BATCH = 8
 
 
 @dataclass(frozen=True)
@@ -170,7 +172,9 @@ def plan_drain(
     """Finds room for these pods of the nodes, as kube-scheduler will place them once they are evicted."""
     drained = [snapshot.nodes[name] for name in nodes if name in snapshot.nodes]
     others = {pod.key for pod in _pods_of(snapshot, drained, ())} - {pod.key for pod in pods}
-    rehearsal = Rehearsal(snapshot=snapshot, now=now, settings=settings, closed=closed_nodes)
+    rehearsal = Rehearsal(
+        snapshot=snapshot, now=now, settings=settings, closed=closed_nodes, orders=_ORDERS_OF_A_BATCH
+    )
     return place_for_scheduler(snapshot, drained, rehearsal, leave_out=others).plan
 
 
@@ -185,7 +189,7 @@ def still_fit(
 ) -> bool:
     """Whether kube-scheduler would find the nodes' pods room. A `necessary` move needs only that there is room."""
     pods, names = _pods_of(snapshot, nodes, leave_out), [node.name for node in nodes]
-    if not Rehearsal(snapshot=snapshot, now=now, settings=settings, strict=False).play(names, pods).stranded:
+    if not Rehearsal(snapshot=snapshot, now=now, settings=settings, orders=1).play(names, pods).stranded:
         return True
     if not necessary:
         return False
