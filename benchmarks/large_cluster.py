@@ -18,7 +18,7 @@ from moksu.api.hashing import POOL_HASH_VERSION, pool_hash
 from moksu.api.timestamps import format_timestamp
 from moksu.kube.clock import SystemClock
 from moksu.providers.aws.catalog.bundled import bundled_catalog
-from moksu.providers.simulated.machine import Machine
+from moksu.providers.simulated.machine import SimulatedMachine
 from moksu.simulation.apiserver.server import ApiServer
 from moksu.simulation.apiserver.transport import MemoryTransport
 from tests import builders as build
@@ -65,7 +65,7 @@ class LargeCluster:
         labels = instance_type.node_labels(offering) | {keys.NODE_POOL: "default", keys.NODE_CLASS: "default"}
         hashes = {keys.POOL_HASH: pool_hash(pool.view), keys.POOL_HASH_VERSION: POOL_HASH_VERSION}
         metadata = {"annotations": hashes, "finalizers": [keys.TERMINATION_FINALIZER]}
-        machine = Machine(
+        machine = SimulatedMachine(
             name=name,
             provider_id=f"benchmark://{name}",
             capacity=instance_type.capacity,

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -59,3 +60,11 @@ def test_the_metrics_exist(page):
     known = (REFERENCE / "metrics.md").read_text()
     named = re.findall(r"`(moksu_[a-z_]*[a-z])(?:_bucket|_count|_sum)?[`{]", page.read_text())
     assert [name for name in named if f"`{name}`" not in known] == []
+
+
+def test_no_public_class_name_is_used_twice():
+    sources = Path(__file__).parent.parent.glob("src/**/*.py")
+    names = Counter(
+        name for path in sources for name in re.findall(r"^class ([A-Z]\w*)", path.read_text(), re.M)
+    )
+    assert [name for name, uses in names.items() if uses > 1] == []

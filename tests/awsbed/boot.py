@@ -6,7 +6,7 @@ import time
 
 from moksu.api.core import Taint
 from moksu.api.quantity import parse_amount, parse_resources
-from moksu.providers.simulated.machine import Machine
+from moksu.providers.simulated.machine import SimulatedMachine
 from moksu.sandbox.admin import RequestFailed
 from tests.awsbed.bed import CA_BUNDLE, ENDPOINT, REGION, SERVICE_CIDR
 from tests.awsbed.user_data import BootFailure, read_user_data
@@ -63,7 +63,7 @@ def machine_of(bed, instance):
         "topology.kubernetes.io/region": REGION,
         "topology.kubernetes.io/zone": instance.zone,
     }
-    return Machine(
+    return SimulatedMachine(
         name=f"{instance.id}.node.invalid",
         provider_id=instance.provider_id,
         capacity=capacity,

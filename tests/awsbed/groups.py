@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from moksu.api.core import Taint
 from moksu.providers.aws.catalog.bundled import bundled_catalog
-from moksu.providers.simulated.machine import Machine
+from moksu.providers.simulated.machine import SimulatedMachine
 from tests.awsbed.bed import CA_BUNDLE, ENDPOINT, SERVICE_CIDR, ZONES
 from tests.awsbed.front import PASS_TO_MOTO
 from tests.awsbed.images import ACCOUNT
@@ -51,7 +51,7 @@ class GroupSpec:
         kind = next(each for each in bundled_catalog().instance_types if each.name == self.types[0])
         zone = ZONES[number % len(ZONES)]
         from_kubernetes = {key: value for key, value in kind.labels.items() if "kubernetes.io/" in key}
-        return Machine(
+        return SimulatedMachine(
             name=f"{self.name}-{number}.node.invalid",
             provider_id=f"aws:///{zone}/{instance_id}",
             capacity=kind.capacity,

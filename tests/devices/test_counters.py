@@ -1,7 +1,7 @@
 import random
 from itertools import combinations, permutations
 
-from moksu.devices.counters import Inventory, count_devices
+from moksu.devices.counters import DeviceInventory, count_devices
 from moksu.devices.slices import published_devices
 from tests import builders as build
 from tests.devices.builders import claim, gpus, need, node_devices
@@ -23,7 +23,7 @@ def test_pods_within_the_counters_get_devices_in_every_order():
     rng, admitted = random.Random(1), 0
     for _ in range(60):
         cases = [random_case(rng, "n") for _ in range(2)]
-        inventories = [Inventory(published_devices([build.typed(published)])) for published, _ in cases]
+        inventories = [DeviceInventory(published_devices([build.typed(published)])) for published, _ in cases]
         demands = [(demand(manifest),) for _, claims in cases for manifest in claims]
         counting = count_devices(demands, inventories)
         for _ in range(30):
@@ -40,7 +40,7 @@ def test_pods_within_the_counters_get_devices_in_every_order():
 
 def test_plain_gpus_are_one_counter_like_an_extended_resource():
     demands = [(demand(claim("c", need(count))),) for count in (1, 2, 8)]
-    counting = count_devices(demands, [Inventory(node_devices(gpus(count))) for count in (0, 1, 4, 8)])
+    counting = count_devices(demands, [DeviceInventory(node_devices(gpus(count))) for count in (0, 1, 4, 8)])
     (counter,) = counting.counters
     assert (counter.amounts, counter.capacities) == ({0: 1, 1: 2, 2: 8}, {0: 0, 1: 1, 2: 4, 3: 8})
     assert not counting.rivals

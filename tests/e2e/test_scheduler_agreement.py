@@ -14,7 +14,7 @@ from moksu.api.settings import parse_settings
 from moksu.catalog.types import Choice
 from moksu.planning.model.limits import CLUSTER_LIMIT, POOL_LIMIT
 from moksu.planning.planner import plan_provisioning
-from moksu.providers.simulated.machine import Machine
+from moksu.providers.simulated.machine import SimulatedMachine
 from tests import builders as make
 from tests.e2e.harness import condition, wait_until
 from tests.e2e.harness.cluster import DELETE_AT_ONCE
@@ -34,7 +34,7 @@ class Scheduler:
         """Returns once the scheduler has seen them all, as a pod on the last one shows."""
         for each in machines:
             room = {**each.room, f"example.com/{each.name}": 1000}
-            node = Machine(
+            node = SimulatedMachine(
                 name=each.name,
                 provider_id="",
                 capacity=room,

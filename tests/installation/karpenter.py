@@ -3,7 +3,7 @@
 import time
 
 from moksu.api.timestamps import format_timestamp
-from moksu.providers.simulated.machine import Machine
+from moksu.providers.simulated.machine import SimulatedMachine
 from tests.awsbed.listing import as_tags
 from tests.deploy.helm import NAMESPACE
 from tests.e2e.harness import condition, is_true
@@ -106,7 +106,7 @@ class Karpenter:
         )
         room = {"cpu": 1930, "memory": 6903 * 2**20, "pods": 29}
         progress = {"karpenter.sh/registered": "true", "karpenter.sh/initialized": "true"}
-        node = Machine(
+        node = SimulatedMachine(
             name=node_name,
             provider_id=instance.provider_id,
             capacity=room | {"cpu": 2000, "memory": 7577 * 2**20},

@@ -17,14 +17,14 @@ from moksu.manifests.loading import from_documents
 from moksu.manifests.source import Source
 from moksu.migration.forward import migrate
 from moksu.migration.marks import MIGRATION
-from moksu.migration.proposal import Choices, Survey, propose
+from moksu.migration.proposal import GroupSurvey, MigrationChoices, propose
 from moksu.migration.rollback import roll_back
 from moksu.migration.session import Surroundings, conduct
 from moksu.migration.state import KEY, VERSION, State, decode_state
 from moksu.providers.aws.catalog.bundled import bundled_catalog
 from moksu.providers.aws.groups.model import Account, AutoScalingGroup, Managed, Size
 from moksu.providers.base import CloudError
-from moksu.providers.simulated.kubelet import Kubelet
+from moksu.providers.simulated.kubelet import SimulatedKubelet
 from moksu.simulation.apiserver.transport import MemoryTransport
 from moksu.simulation.cluster import simulate
 from tests.awsbed.bed import ZONES
@@ -106,7 +106,7 @@ class World:
         sim.spawn(cache.run())
         await cache.wait_until_synced()
         is_ours = lambda node: node.provider_id.startswith("aws:")  # noqa: E731
-        sim.spawn(Kubelet(client, cache, sim.clock, runs=is_ours, leases=False).run())
+        sim.spawn(SimulatedKubelet(client, cache, sim.clock, runs=is_ours, leases=False).run())
 
     # What a test does
 
@@ -120,8 +120,8 @@ class World:
         manifests = from_documents([Document(body, Source("dump")) for body in bodies], lambda warning: None)
         account = Account("demo", "us-east-1", tuple(map(self._described, self.groups)))
         objects = tuple(manifests.objects.values())
-        survey = Survey(objects=objects, manifests=manifests, account=account, now=sim.clock.now())
-        return propose(survey, Choices(**choices), SnapshotBuilder(CATALOG, sim.settings))
+        survey = GroupSurvey(objects=objects, manifests=manifests, account=account, now=sim.clock.now())
+        return propose(survey, MigrationChoices(**choices), SnapshotBuilder(CATALOG, sim.settings))
 
     async def migrate(self, **options):
         resuming = self.state and self.state.phase == "Moving"

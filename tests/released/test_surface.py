@@ -10,7 +10,7 @@ import pytest
 
 from moksu.api.resources import NODE_CLAIMS
 from moksu.providers.simulated.provider import SimulatedProvider
-from moksu.simulation.process import ControllerProcess
+from moksu.simulation.process import SimulatedProcess
 from tests import builders
 from tests.e2e.harness import MOKSU
 from tests.released import surface
@@ -111,7 +111,7 @@ def test_a_provider_with_only_the_old_interface_scales_up_and_down_in_auto_mode(
             sim.delete(NODE_CLAIMS, claim.name)
         await sim.until(lambda: not sim.claims() and not list(sim.cloud.instances()))
 
-    monkeypatch.setattr(ControllerProcess, "_provider", create)
+    monkeypatch.setattr(SimulatedProcess, "_provider", create)
     modern = {"karpenter.k8s.aws/instance-category": "m", "karpenter.k8s.aws/instance-generation": "7"}
     run(
         scenario,

@@ -11,7 +11,7 @@ from moksu.providers.simulated.faults import Nodes, Offerings
 from moksu.ui.cards import Deck
 from moksu.ui.launch_failures import LaunchFailures
 from moksu.ui.prices import Prices
-from moksu.ui.timeline import Timeline, is_of_interest
+from moksu.ui.timeline import DecisionTimeline, is_of_interest
 from tests.builders import catalog, deployment, pool, replicas, typed
 from tests.simulation.harness import simulated
 
@@ -23,7 +23,7 @@ class Viewer:
 
     def __init__(self, sim):
         self._sim, self._deck = sim, Deck()
-        self.timeline, self.failures = Timeline(), LaunchFailures()
+        self.timeline, self.failures = DecisionTimeline(), LaunchFailures()
         for follower in (self.timeline, self.failures):
             for claim in sim.claims():
                 follower.claim_changed(None, claim)

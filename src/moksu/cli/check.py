@@ -13,7 +13,7 @@ from typing import Annotated, Literal
 import msgspec
 from cyclopts import Parameter
 
-from moksu.advice.check import Finding, Subject, run_checks
+from moksu.advice.check import CheckFinding, Subject, run_checks
 from moksu.advice.check import emit as fixes
 from moksu.advice.check.baseline import new_findings, read_baseline
 from moksu.advice.check.baseline import write_baseline as save_baseline
@@ -127,7 +127,9 @@ def command(
     return int(any(finding.severity in failing for finding in findings))
 
 
-def _check_files(reading: Reading, inputs: Inputs, ignored: set[str], warn: Warn) -> Iterator[list[Finding]]:
+def _check_files(
+    reading: Reading, inputs: Inputs, ignored: set[str], warn: Warn
+) -> Iterator[list[CheckFinding]]:
     """The findings of each variant. Those on Terraform's own blocks come with the first that has their file."""
     seen: set[object] = set()
     for manifests, borrowed_files in reading.variants:
@@ -162,11 +164,11 @@ def _print_warnings(warnings: list[str], *, verbose: bool) -> None:
         warn(f"and {len(warnings) - len(shown)} more, which --verbose shows")
 
 
-def _identity(finding: Finding) -> object:
+def _identity(finding: CheckFinding) -> object:
     return finding.rule, finding.object, finding.file, finding.line
 
 
-def _print(findings: list[Finding], reading: Reading | None, output: str, *, verbose: bool) -> None:
+def _print(findings: list[CheckFinding], reading: Reading | None, output: str, *, verbose: bool) -> None:
     errors = reading.repository.errors if reading else []
     if output == "table":
         partial = reading is not None and reading.has_unread_workloads
@@ -185,7 +187,7 @@ def _print(findings: list[Finding], reading: Reading | None, output: str, *, ver
             )
 
 
-def _emit(by_variant: list[list[Finding]], folder: Path) -> None:
+def _emit(by_variant: list[list[CheckFinding]], folder: Path) -> None:
     if any(by_variant[1:]):
         warn(
             "one component cannot fix several variants, so --emit-fixes covers the last: check each by itself"

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from rich.console import Console
 from rich.text import Text
 
-from moksu.advice.check.finding import SEVERITIES, Finding
+from moksu.advice.check.finding import SEVERITIES, CheckFinding
 from moksu.advice.check.rules import RULES
 from moksu.api.model import Json
 from moksu.api.text import count, printable
@@ -23,7 +23,7 @@ _WIDEST_PROSE = 100
 
 
 def print_findings(
-    console: Console, findings: Sequence[Finding], *, every_fix: bool = False, partial: bool = False
+    console: Console, findings: Sequence[CheckFinding], *, every_fix: bool = False, partial: bool = False
 ) -> None:
     """One table a rule. Rows are written directly, since rich takes seconds over many thousands."""
     width = min(console.width, _WIDEST_PROSE)
@@ -38,7 +38,7 @@ def print_findings(
     console.print(f"{', '.join(totals)}." if findings else nothing)
 
 
-def _rows(findings: Sequence[Finding], every_fix: bool) -> Iterator[str]:
+def _rows(findings: Sequence[CheckFinding], every_fix: bool) -> Iterator[str]:
     cells = [
         (printable(each.object), printable(f"{each.file}:{each.line}") if each.file else "")
         for each in findings
@@ -54,16 +54,16 @@ def _rows(findings: Sequence[Finding], every_fix: bool) -> Iterator[str]:
         yield _fix(findings[0])
 
 
-def _fix(finding: Finding) -> str:
+def _fix(finding: CheckFinding) -> str:
     return "\n".join(f"    {printable(line)}" for line in finding.fix.split("\n"))
 
 
-def findings_json(findings: Sequence[Finding]) -> Json:
+def findings_json(findings: Sequence[CheckFinding]) -> Json:
     keys = ("rule", "severity", "object", "message", "why", "fix", "file", "line")
     return {"findings": [{key: getattr(each, key) for key in keys} for each in findings]}
 
 
-def findings_sarif(findings: Sequence[Finding], errors: Sequence[str] = ()) -> Json:
+def findings_sarif(findings: Sequence[CheckFinding], errors: Sequence[str] = ()) -> Json:
     rules = [
         {
             "id": rule.name,
@@ -98,7 +98,7 @@ def findings_sarif(findings: Sequence[Finding], errors: Sequence[str] = ()) -> J
     }
 
 
-def _location(finding: Finding) -> Json:
+def _location(finding: CheckFinding) -> Json:
     location: Json = {"logicalLocations": [{"fullyQualifiedName": finding.object, "kind": "resource"}]}
     if finding.file:
         path = Path(finding.file)

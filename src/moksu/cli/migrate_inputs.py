@@ -18,7 +18,7 @@ from moksu.kube.client import Client
 from moksu.manifests.loading import load
 from moksu.migration.autoscaler import PRIORITY_MAP
 from moksu.migration.groups import may_be_grouped
-from moksu.migration.proposal import Choices, Proposal, Survey, propose
+from moksu.migration.proposal import GroupSurvey, MigrationChoices, Proposal, propose
 from moksu.migration.state import State, StateStore
 from moksu.providers.aws.groups.model import Account
 from moksu.providers.aws.names import instance_id
@@ -27,7 +27,9 @@ from moksu.providers.base import CloudError
 T = TypeVar("T")
 
 
-def read_choices(keep: Sequence[str] | None, wide: bool, cluster_name: str, pools: Path | None) -> Choices:
+def read_choices(
+    keep: Sequence[str] | None, wide: bool, cluster_name: str, pools: Path | None
+) -> MigrationChoices:
     manifests = None
     if pools:
         if wide:
@@ -38,7 +40,7 @@ def read_choices(keep: Sequence[str] | None, wide: bool, cluster_name: str, pool
         if not own:
             raise InputError(f"--pools: {pools} has no NodePool")
         manifests += own
-    return Choices(keep=keep or (), wide=wide, cluster_name=cluster_name, manifests=manifests)
+    return MigrationChoices(keep=keep or (), wide=wide, cluster_name=cluster_name, manifests=manifests)
 
 
 def read_state(kubeconfig: Path | None, context: str | None = None) -> State | None:
@@ -48,7 +50,7 @@ def read_state(kubeconfig: Path | None, context: str | None = None) -> State | N
 def read_proposal(
     files: Sequence[str] | None,
     settings: Settings,
-    choices: Choices,
+    choices: MigrationChoices,
     use_aws: bool,
     catalog: Path | None,
     region: str | None,
@@ -68,7 +70,7 @@ def read_proposal(
             lambda client: client.list_raw(CONFIG_MAPS, fields=f"metadata.name={PRIORITY_MAP}"),
         )
     account = asyncio.run(_read_account(inputs, choices.cluster_name)) if use_aws else None
-    survey = Survey(
+    survey = GroupSurvey(
         objects=inputs.objects,
         manifests=inputs.manifests,
         priority_maps=maps,

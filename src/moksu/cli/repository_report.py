@@ -12,7 +12,7 @@ from moksu.api.errors import InputError
 from moksu.api.model import Json
 from moksu.api.text import count, printable
 from moksu.manifests.document import raise_all
-from moksu.manifests.repository import Reason, Repository, Skipped
+from moksu.manifests.repository import Repository, Skipped, SkipReason
 
 Exclude = Annotated[
     list[str] | None,
@@ -25,17 +25,20 @@ Exclude = Annotated[
 
 # What one skipped thing is called, and why it was skipped or how to have it read.
 _WORDS = {
-    Reason.CHART_TEMPLATE: ("chart template", "pipe in `helm template`"),
-    Reason.KUSTOMIZE_PATCH: (
+    SkipReason.CHART_TEMPLATE: ("chart template", "pipe in `helm template`"),
+    SkipReason.KUSTOMIZE_PATCH: (
         "kustomize patch file",
         "patches are not applied, so pipe in `kubectl kustomize`",
     ),
-    Reason.RELEASE: ("release", "their workloads are defined elsewhere, so render them or check the cluster"),
-    Reason.UNKNOWN_WORKLOAD: ("custom workload", "their pods are made by an operator"),
-    Reason.NEEDS_VALUES: ("unrendered object", "what they become depends on Terraform or on variables"),
-    Reason.REPLACED: ("object", "a later -f defines them again"),
-    Reason.EXCLUDED: ("file", "--exclude"),
-    Reason.NOT_KUBERNETES: ("file", "no Kubernetes objects in them"),
+    SkipReason.RELEASE: (
+        "release",
+        "their workloads are defined elsewhere, so render them or check the cluster",
+    ),
+    SkipReason.UNKNOWN_WORKLOAD: ("custom workload", "their pods are made by an operator"),
+    SkipReason.NEEDS_VALUES: ("unrendered object", "what they become depends on Terraform or on variables"),
+    SkipReason.REPLACED: ("object", "a later -f defines them again"),
+    SkipReason.EXCLUDED: ("file", "--exclude"),
+    SkipReason.NOT_KUBERNETES: ("file", "no Kubernetes objects in them"),
 }
 _MOST_NAMED = 4
 

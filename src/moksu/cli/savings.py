@@ -31,7 +31,7 @@ from moksu.cli.options import (
     write_page,
 )
 from moksu.cli.settings import PLANNING_GROUPS, with_settings
-from moksu.migration.proposal import Survey
+from moksu.migration.proposal import GroupSurvey
 from moksu.savings.estimate import ClusterReading, estimate
 from moksu.savings.page import render_savings
 from moksu.savings.report import ClusterSavings
@@ -114,7 +114,7 @@ def _reading(inputs: Inputs, files: Sequence[str] | None) -> ClusterReading:
     return ClusterReading(
         name=inputs.cluster or dump,
         snapshot=snapshot,
-        survey=Survey(objects=inputs.objects, manifests=inputs.manifests, account=None, now=now),
+        survey=GroupSurvey(objects=inputs.objects, manifests=inputs.manifests, account=None, now=now),
         builder=SnapshotBuilder(inputs.catalog, inputs.settings, documents=inputs.bodies),
         pod_metrics=[
             document.body for document in inputs.manifests.documents if document.kind == POD_METRICS.kind

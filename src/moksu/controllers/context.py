@@ -9,7 +9,7 @@ from typing import Any
 from moksu.api.load import LoadTrend
 from moksu.api.settings import Settings
 from moksu.catalog.types import InstanceType
-from moksu.controllers.offerings import Offerings
+from moksu.controllers.offerings import PoolOfferings
 from moksu.kube.cache import Cache
 from moksu.kube.client import Client
 from moksu.kube.clock import Clock
@@ -32,7 +32,7 @@ class Context:
     client: Client
     cache: Cache
     provider: CloudProvider
-    offerings: Offerings
+    offerings: PoolOfferings
     clock: Clock
     events: EventRecorder
     settings: Settings

@@ -31,7 +31,7 @@ from moksu.controllers import (
 )
 from moksu.controllers.concurrency import let_others_run
 from moksu.controllers.context import Context
-from moksu.controllers.offerings import Offerings
+from moksu.controllers.offerings import PoolOfferings
 from moksu.kube.cache import Cache
 from moksu.kube.client import Client
 from moksu.kube.clock import Clock
@@ -128,7 +128,7 @@ async def build_context(
             offerings_changed=replan.set,
         )
     )
-    offerings = Offerings(cache, provider)
+    offerings = PoolOfferings(cache, provider)
     events.prices_are_relative = offerings.prices_are_relative
     return Context(
         client=client,

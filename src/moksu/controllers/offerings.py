@@ -27,7 +27,7 @@ def failed_readiness(node_class: Object) -> ClassProblem | None:
     return ClassProblem(ready.reason, ready.message or "its Ready condition is False")
 
 
-class Offerings:
+class PoolOfferings:
     """Needs no condition to be True, since a dry run cannot write them."""
 
     def __init__(self, cache: Cache, provider: CloudProvider) -> None:

@@ -22,7 +22,7 @@ Demands = tuple[Demand, ...]
 
 
 @dataclass(frozen=True)
-class Inventory:
+class DeviceInventory:
     """The devices of one node, and the positions of those that claims have already."""
 
     devices: Devices = field(default=(), compare=False)
@@ -33,12 +33,12 @@ class Inventory:
         described = tuple((found.driver, found.device.digest) for found in self.devices)
         object.__setattr__(self, "_described", described)
 
-    def after(self, demands: Demands) -> "Inventory | None":
+    def after(self, demands: Demands) -> "DeviceInventory | None":
         """What is left once a pod has its devices; None if it cannot have them."""
         picks = self.picks(demands)
         if picks is None:
             return None
-        return Inventory(self.devices, self.taken.union(*(pick.devices for pick in picks)))
+        return DeviceInventory(self.devices, self.taken.union(*(pick.devices for pick in picks)))
 
     def picks(self, demands: Demands) -> tuple[Pick, ...] | None:
         try:
@@ -48,7 +48,7 @@ class Inventory:
 
 
 @dataclass(frozen=True)
-class Usage:
+class CounterUsage:
     """What each of any number of like pods takes from one inventory."""
 
     takes: dict[frozenset[int], int]
@@ -70,14 +70,14 @@ class DeviceCounter:
 
 @dataclass(frozen=True)
 class Counting:
-    usages: list[list[Usage | None]]
+    usages: list[list[CounterUsage | None]]
     """By demands, then inventory. None where such a pod cannot run, whatever the counters say."""
     counters: list[DeviceCounter]
     rivals: set[tuple[int, int]]
     """Pairs of demands whose pods must not share a node, since the first to come could spoil it for the other."""
 
 
-def count_devices(all_demands: Sequence[Demands], inventories: Sequence[Inventory]) -> Counting:
+def count_devices(all_demands: Sequence[Demands], inventories: Sequence[DeviceInventory]) -> Counting:
     usages = [[usage_of(demands, inventory) for inventory in inventories] for demands in all_demands]
     counters: list[DeviceCounter] = []
     rivals: set[tuple[int, int]] = set()
@@ -99,7 +99,7 @@ def count_devices(all_demands: Sequence[Demands], inventories: Sequence[Inventor
 
 
 @lru_cache(maxsize=32_768)
-def usage_of(demands: Demands, inventory: Inventory) -> Usage | None:
+def usage_of(demands: Demands, inventory: DeviceInventory) -> CounterUsage | None:
     if (picks := inventory.picks(demands)) is None:
         return None
     devices = inventory.devices
@@ -111,13 +111,13 @@ def usage_of(demands: Demands, inventory: Inventory) -> Usage | None:
         takes[own] += len(pick.devices)
     apart = all(one.isdisjoint(other) for one, other in combinations(takes, 2))
     if apart and _any_device_matches(picks, choices, devices):
-        return Usage(takes, None, rank, drivers)
+        return CounterUsage(takes, None, rank, drivers)
     most_pods, left = 0, inventory.after(demands)
     while left is not None:
         most_pods, left = most_pods + 1, left.after(demands)
     needs = (need for demand in demands for alternatives in demand for need in alternatives)
     reach = frozenset(position for need in needs for position in candidates(need, devices, inventory.taken))
-    return Usage({reach: 1}, most_pods, rank, drivers)
+    return CounterUsage({reach: 1}, most_pods, rank, drivers)
 
 
 def _any_device_matches(
@@ -132,7 +132,7 @@ def _any_device_matches(
     return all(len(seen) == 1 for seen in values.values())
 
 
-def _interfere(one: Usage, other: Usage) -> bool:
+def _interfere(one: CounterUsage, other: CounterUsage) -> bool:
     counted_alike = one.most_pods is None and other.most_pods is None
     return any(
         not own.isdisjoint(theirs) and not (counted_alike and own == theirs)
@@ -141,7 +141,7 @@ def _interfere(one: Usage, other: Usage) -> bool:
     )
 
 
-def _sums(usages: dict[int, Usage]) -> list[tuple[dict[int, int], int]]:
+def _sums(usages: dict[int, CounterUsage]) -> list[tuple[dict[int, int], int]]:
     """For one inventory: what each kind of pod adds to a sum, and the most that the sum may be."""
     counted = {number: usage for number, usage in usages.items() if usage.most_pods is None}
     nothing = dict.fromkeys(usages, 0)

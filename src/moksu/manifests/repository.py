@@ -34,7 +34,7 @@ _TERRAFORM_WORKLOAD = re.compile(
 )
 
 
-class Reason(StrEnum):
+class SkipReason(StrEnum):
     CHART_TEMPLATE = "chart-template"
     KUSTOMIZE_PATCH = "kustomize-patch"
     RELEASE = "release"
@@ -47,13 +47,13 @@ class Reason(StrEnum):
 
 @dataclass(frozen=True)
 class Skipped:
-    reason: Reason
+    reason: SkipReason
     file: str
     line: int | None = None
     object: str | None = None
 
     @classmethod
-    def of(cls, reason: Reason, document: Document) -> "Skipped":
+    def of(cls, reason: SkipReason, document: Document) -> "Skipped":
         return cls(reason, *document.position(), document.original.label)
 
 
@@ -104,7 +104,7 @@ class _Reader:
                 if Path(path).name in _KUSTOMIZATIONS:
                     self._patches.update(_patches_of(path))
                 if self._is_excluded(path, given):
-                    self._found.skipped.append(Skipped(Reason.EXCLUDED, path))
+                    self._found.skipped.append(Skipped(SkipReason.EXCLUDED, path))
                 elif not path.endswith(hcl.SUFFIXES) or self._note_terraform(path):
                     listed[given].append(path)
         for given, files in listed.items():
@@ -159,11 +159,11 @@ class _Reader:
         found, text = self._found, ""
         try:
             if path in found.terraform:
-                outcome: list[Document] | Reason = self._embedded(path, text := found.terraform[path])
+                outcome: list[Document] | SkipReason = self._embedded(path, text := found.terraform[path])
             elif path == STANDARD_INPUT or not _is_small_file(path):
                 outcome = read_documents([path], self._warn, whole=self._whole)
             elif os.path.realpath(path) in self._patches:
-                outcome = Reason.KUSTOMIZE_PATCH
+                outcome = SkipReason.KUSTOMIZE_PATCH
             elif not named and path.lower().endswith(_TEMPLATE_SUFFIXES) and not self._is_template(path):
                 return []
             else:
@@ -172,7 +172,7 @@ class _Reader:
             found.errors.append(str(error))
             found.terraform.pop(path, None)
         else:
-            if not isinstance(outcome, Reason):
+            if not isinstance(outcome, SkipReason):
                 found.files.append(path)
                 return outcome
             found.skipped.append(Skipped(outcome, path))
@@ -183,32 +183,32 @@ class _Reader:
         real = os.path.realpath(path)
         return any(fnmatchcase(real, pattern) for pattern in self._templates)
 
-    def _parse(self, path: str, text: str, *, named: bool) -> list[Document] | Reason:
+    def _parse(self, path: str, text: str, *, named: bool) -> list[Document] | SkipReason:
         """A file that was named is taken at its word. In a folder, only what is meant as an object can be wrong."""
         if not named and "{{" in text and _is_in_chart(path):
-            return Reason.CHART_TEMPLATE
+            return SkipReason.CHART_TEMPLATE
         if ("${" in text or "%{" in text) and self._is_template(path):
             try:
-                return hcl.template_documents(path, text, self._warn) or Reason.NOT_KUBERNETES
+                return hcl.template_documents(path, text, self._warn) or SkipReason.NOT_KUBERNETES
             except hcl.NeedsTerraformError:
-                return Reason.NEEDS_VALUES
+                return SkipReason.NEEDS_VALUES
         if named:
             return parse_documents(path, text, self._warn)
         if not _MEANT_AS_OBJECT.search(text):
-            return Reason.NOT_KUBERNETES
+            return SkipReason.NOT_KUBERNETES
         warnings: list[str] = []
         if not (documents := parse_documents(path, text, warnings.append, in_folder=True)):
-            return Reason.NOT_KUBERNETES
+            return SkipReason.NOT_KUBERNETES
         for warning in warnings:
             self._warn(warning)
         return documents
 
     def _embedded(self, path: str, text: str) -> list[Document]:
         documents, unknown = hcl.embedded_documents(path, text, self._warn)
-        self._found.skipped += [Skipped(Reason.NEEDS_VALUES, path, line) for line in unknown]
+        self._found.skipped += [Skipped(SkipReason.NEEDS_VALUES, path, line) for line in unknown]
         self._found.has_unread_pools |= bool(unknown and _POOL_KIND.search(text))
         for match in _TERRAFORM_WORKLOAD.finditer(text):
-            reason = Reason.RELEASE if match[1] == "helm_release" else Reason.NEEDS_VALUES
+            reason = SkipReason.RELEASE if match[1] == "helm_release" else SkipReason.NEEDS_VALUES
             line = text.count("\n", 0, match.start()) + 1
             self._found.skipped.append(Skipped(reason, path, line, f"{match[1]}/{match[2]}"))
         return documents

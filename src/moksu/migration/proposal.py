@@ -43,7 +43,7 @@ _LONGEST_NAME = 57  # leaves a NodeClaim's name its suffix
 
 
 @dataclass(frozen=True, kw_only=True)
-class Survey:
+class GroupSurvey:
     objects: Sequence[Object]
     manifests: Manifests
     priority_maps: Sequence[Json] = ()
@@ -52,7 +52,7 @@ class Survey:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Choices:
+class MigrationChoices:
     keep: Collection[str] = ()
     wide: bool = False
     cluster_name: str = ""
@@ -89,7 +89,7 @@ class Proposal:
         return sum(self.prices[node.name] or 0.0 for group in groups for node in group.nodes)
 
 
-def propose(survey: Survey, choices: Choices, builder: SnapshotBuilder) -> Proposal:
+def propose(survey: GroupSurvey, choices: MigrationChoices, builder: SnapshotBuilder) -> Proposal:
     notes, objects = Notes(), survey.objects
     nodes = [each for each in objects if isinstance(each, Node)]
     pods = [each for each in objects if isinstance(each, Pod) and not each.terminal]
@@ -153,7 +153,7 @@ def _translate(
     name: str,
     autoscaler: Autoscaler,
     selected: Collection[str],
-    choices: Choices,
+    choices: MigrationChoices,
     catalog: Catalog,
     notes: Notes,
 ) -> list[Json]:
@@ -190,7 +190,9 @@ def _new_objects(manifests: Iterable[Json], existing: Sequence[Object], notes: N
     return new
 
 
-def _note_blind_spots(survey: Survey, groups: Sequence[Group], pods: Sequence[Pod], notes: Notes) -> None:
+def _note_blind_spots(
+    survey: GroupSurvey, groups: Sequence[Group], pods: Sequence[Pod], notes: Notes
+) -> None:
     about = notes.about("The cluster")
     if survey.account is None:
         about.unknown("Groups that have no node now, and which groups Cluster Autoscaler scales")

@@ -22,7 +22,7 @@ from moksu.api.nodeclass import EC2NodeClass
 from moksu.catalog.types import InstanceType
 from moksu.controllers.context import Context
 from moksu.controllers.manager import watched_resources
-from moksu.controllers.offerings import Offerings
+from moksu.controllers.offerings import PoolOfferings
 from moksu.kube.cache import Cache
 from moksu.kube.client import Client
 from moksu.kube.clock import Clock
@@ -231,7 +231,7 @@ def _context(surroundings: Surroundings, may_write: Callable[[], bool]) -> Conte
         client=client,
         cache=cache,
         provider=provider,
-        offerings=Offerings(cache, provider),
+        offerings=PoolOfferings(cache, provider),
         clock=surroundings.clock,
         events=EventRecorder(client, surroundings.clock),
         settings=settings,

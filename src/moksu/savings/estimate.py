@@ -15,7 +15,7 @@ from moksu.api.relative_prices import without_dollars
 from moksu.api.text import listing
 from moksu.catalog.types import HOURS_A_MONTH, Catalog
 from moksu.manifests.document import Warn
-from moksu.migration.proposal import Survey
+from moksu.migration.proposal import GroupSurvey
 from moksu.planning.projection import BlockerCosts, blocker_costs, project
 from moksu.planning.snapshot import Snapshot
 from moksu.savings.options import what_ifs
@@ -41,7 +41,7 @@ _MOST_NAMES = 3
 class ClusterReading:
     name: str
     snapshot: Snapshot
-    survey: Survey
+    survey: GroupSurvey
     """The objects that the snapshot was made from, and their moment."""
     builder: SnapshotBuilder
     pod_metrics: Sequence[Json] = ()

@@ -14,7 +14,7 @@ from moksu.api.meta import Condition, ObjectMeta
 from moksu.api.nodeclaim import DRIFTED, READY_DEPENDS_ON, NodeClaim, NodeClaimSpec, NodeClaimStatus
 from moksu.api.nodepool import Budget, NodePool
 from moksu.migration.groups import may_be_grouped
-from moksu.migration.proposal import Choices, Survey, propose
+from moksu.migration.proposal import GroupSurvey, MigrationChoices, propose
 from moksu.planning.projection.edits import with_disruption
 from moksu.planning.snapshot import Snapshot
 
@@ -33,7 +33,7 @@ class Takeover:
         return Takeover(snapshot, (*self.assumptions, *assumptions))
 
 
-def take_over(snapshot: Snapshot, survey: Survey, builder: SnapshotBuilder) -> Takeover:
+def take_over(snapshot: Snapshot, survey: GroupSurvey, builder: SnapshotBuilder) -> Takeover:
     state = _without_others_pools(Takeover(snapshot))
     state = _with_node_groups(_with_missing_claims(state), survey, builder)
     state = _without_zero_budgets(state)
@@ -64,7 +64,7 @@ def _with_missing_claims(state: Takeover) -> Takeover:
     return state.noting(_adopted(snapshot, list(map(snapshot.nodes.__getitem__, pools)), pools))
 
 
-def _with_node_groups(state: Takeover, survey: Survey, builder: SnapshotBuilder) -> Takeover:
+def _with_node_groups(state: Takeover, survey: GroupSurvey, builder: SnapshotBuilder) -> Takeover:
     """Groups beside pools are left alone, unless Cluster Autoscaler scales them."""
     snapshot = state.snapshot
     if not any(map(may_be_grouped, snapshot.nodes.values())):
@@ -72,7 +72,7 @@ def _with_node_groups(state: Takeover, survey: Survey, builder: SnapshotBuilder)
     workloads, _ = pod_sets(survey.manifests, Snapshot())
     if snapshot.pools and not any(is_cluster_autoscaler(found) and found.replicas for found in workloads):
         return state
-    proposal = propose(survey, Choices(), builder)
+    proposal = propose(survey, MigrationChoices(), builder)
     proposed, notes = proposal.snapshot, []
     nodes: list[Node] = []
     pools: dict[str, NodePool] = {}

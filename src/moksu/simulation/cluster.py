@@ -37,7 +37,7 @@ from moksu.simulation.apiserver.storage import Record, key_of, merge
 from moksu.simulation.apiserver.transport import MemoryTransport
 from moksu.simulation.journal import Journal
 from moksu.simulation.kubernetes import start_kubernetes
-from moksu.simulation.process import USER_PREFIX, ControllerProcess, ProviderMaker
+from moksu.simulation.process import USER_PREFIX, ProviderMaker, SimulatedProcess
 from moksu.simulation.virtual_time import START, run_on_virtual_time
 
 T = TypeVar("T", bound=Object)
@@ -73,7 +73,7 @@ class SimulatedCluster:
         self.cloud = SimulatedCloud(
             cloud_client, self._cloud_cache, self.clock, boot_delay=boot_delay, leases=False, seed=seed
         )
-        self.processes: list[ControllerProcess] = []
+        self.processes: list[SimulatedProcess] = []
         self.provider: ProviderMaker = SimulatedProvider
         self.pricing: Callable[[dict[str, str]], float | None] | None = None
         """Prices a node from its labels, in place of the catalog."""
@@ -97,7 +97,7 @@ class SimulatedCluster:
     # The controller
 
     @property
-    def controller(self) -> ControllerProcess:
+    def controller(self) -> SimulatedProcess:
         """The one started last."""
         return self.processes[-1]
 
@@ -106,10 +106,10 @@ class SimulatedCluster:
         """For a listener: whether the change comes from moksu."""
         return self.server.call is not None and self.server.call.user.startswith(USER_PREFIX)
 
-    def start_controller(self, settings: Settings | None = None, *, elect: bool = False) -> ControllerProcess:
+    def start_controller(self, settings: Settings | None = None, *, elect: bool = False) -> SimulatedProcess:
         """Without `elect` it acts at once and holds no lease, which spares a write every two seconds."""
         name = f"{USER_PREFIX}{next(self._numbers)}"
-        process = ControllerProcess(
+        process = SimulatedProcess(
             name,
             self.server,
             self.cloud,
@@ -126,7 +126,7 @@ class SimulatedCluster:
         for process in self.processes:
             process.kill()
 
-    def restart_controller(self, settings: Settings | None = None) -> ControllerProcess:
+    def restart_controller(self, settings: Settings | None = None) -> SimulatedProcess:
         self.kill_controller()
         return self.start_controller(settings)
 

@@ -21,7 +21,7 @@ USER_PREFIX = "moksu-"
 ProviderMaker = Callable[[ProviderContext, SimulatedCloud], CloudProvider]
 
 
-class ControllerProcess:
+class SimulatedProcess:
     def __init__(
         self,
         name: str,

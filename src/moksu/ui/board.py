@@ -22,7 +22,7 @@ from moksu.ui.cluster import WatchedCluster
 from moksu.ui.launch_failures import LaunchFailures
 from moksu.ui.pending import Waiting, waiting_groups, waiting_pods
 from moksu.ui.savings import MoveUnderWay, Savings, moves_under_way
-from moksu.ui.timeline import BillChange, Happening, Timeline
+from moksu.ui.timeline import BillChange, DecisionTimeline, Happening
 from moksu.ui.totals import History, Sample, Totals, cost_by_namespace, totals_of
 
 _FRAME_SECONDS = 0.15
@@ -73,7 +73,7 @@ class Board:
         self._cluster = WatchedCluster(transport, settings, catalog, published)
         self.adviser = Adviser(self._cluster, self.audience)
         self._name = name or transport.server
-        self._deck, self._history, self._timeline = Deck(), History(), Timeline()
+        self._deck, self._history, self._timeline = Deck(), History(), DecisionTimeline()
         self._failures = LaunchFailures()
         for follower in (self._timeline, self._failures):
             self._cluster.claims.subscribe(follower.claim_changed)

@@ -73,7 +73,7 @@ class Card(Model):
 
 
 @dataclass(frozen=True)
-class Entry:
+class CardEntry:
     card: Card
     by_namespace: Mapping[str, float]
     """Dollars an hour."""
@@ -87,9 +87,11 @@ class Deck:
     """Makes a card again only when something that it was made from has changed."""
 
     def __init__(self) -> None:
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, CardEntry] = {}
 
-    def update(self, snapshot: Snapshot, prices: Prices, usage: Mapping[str, Resources]) -> dict[str, Entry]:
+    def update(
+        self, snapshot: Snapshot, prices: Prices, usage: Mapping[str, Resources]
+    ) -> dict[str, CardEntry]:
         entries = {}
         for key, claim, node in _machines(snapshot):
             pods, used = (snapshot.pods_on(node), usage.get(node.name)) if node else ((), None)
@@ -118,7 +120,7 @@ def _entry(
     pods: tuple[Pod, ...],
     used: Resources | None,
     prices: Prices,
-) -> Entry:
+) -> CardEntry:
     first: Object = claim or node or Object()
     own = {**(node.labels if node else {}), **(claim.labels if claim else {})}
     room = _allocatable(node) or _allocatable(claim)
@@ -154,7 +156,7 @@ def _entry(
     )
     workloads = tuple(name for name, _ in bought_for(claim).most_common()) if claim else ()
     launched = claim is None or bool(claim.provider_id)
-    return Entry(card, by_namespace, workloads, launched, (claim, node, pods, used, prices))
+    return CardEntry(card, by_namespace, workloads, launched, (claim, node, pods, used, prices))
 
 
 def _allocatable(machine: Node | NodeClaim | None) -> Resources:

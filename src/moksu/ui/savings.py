@@ -25,7 +25,7 @@ class Saving(Model):
     """Cards' ids."""
 
 
-class Block(Model):
+class BlockedSaving(Model):
     hourly: float | None
     """What lifting the blocker saves, on all the nodes that it keeps."""
     nodes: int
@@ -40,7 +40,7 @@ class Savings(Model):
     settled: Saving | None
     """All that comes by itself, the moves above included, where waiting brings more than they do."""
     blockers: tuple[Saving, ...]
-    blocks: dict[str, Block]
+    blocks: dict[str, BlockedSaving]
     """By card id."""
     other_causes: tuple[tuple[str, int], ...]
     """How many nodes stay for each cause that blocks no saving."""
@@ -71,7 +71,7 @@ def savings_of(
         and all(name in snapshot.claims for name in blocker.claims)
     ]
     blocks = {
-        name: Block(hourly=blocker.hourly, nodes=len(blocker.claims), reason=blocker.stay.message)
+        name: BlockedSaving(hourly=blocker.hourly, nodes=len(blocker.claims), reason=blocker.stay.message)
         for blocker in blockers
         for name in blocker.claims
     }

@@ -14,7 +14,7 @@ from moksu.api.model import Model
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.text import count
 from moksu.kube.events import SOURCE
-from moksu.ui.cards import Entry
+from moksu.ui.cards import CardEntry
 from moksu.ui.decisions import CANCELLED, DECIDED, Decision, DecisionLog, Outcome
 from moksu.ui.facts import Fact, explain_decision, explain_facts, planned_change
 from moksu.ui.prices import Prices
@@ -66,12 +66,12 @@ def time_of(event: Event) -> float:
     return moment.timestamp() if moment else event.created_at
 
 
-class Timeline:
+class DecisionTimeline:
     def __init__(self) -> None:
         self.bill: BillChange | None = None
         self._facts: dict[str, Fact] = {}
         self._log = DecisionLog()
-        self._nodes: Mapping[str, Entry] = {}
+        self._nodes: Mapping[str, CardEntry] = {}
         self._first_prices: dict[str, float] = {}
         """The nodes of the first picture, each at its last known price."""
         self._prices = Prices()
@@ -92,7 +92,7 @@ class Timeline:
         if not (new.reason == _TERMINATING and new.involved_object.kind == "Node"):
             self._note(_from_event(new))
 
-    def nodes_seen(self, entries: Mapping[str, Entry], prices: Prices, now: float) -> None:
+    def nodes_seen(self, entries: Mapping[str, CardEntry], prices: Prices, now: float) -> None:
         """A claim for which the cloud gave no instance was never a node."""
         nodes = {key: entry for key, entry in entries.items() if entry.launched}
         for key, entry in nodes.items():
@@ -166,7 +166,7 @@ class Timeline:
             self._facts = {kept.id: kept for kept in newest}
 
 
-def _about_node(kind: str, entry: Entry, time: float) -> Fact:
+def _about_node(kind: str, entry: CardEntry, time: float) -> Fact:
     card, launch = entry.card, kind == "launch"
     return Fact(
         id=f"{kind}/{card.id}",

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from moksu.api import labels
 from moksu.api.model import Model
-from moksu.ui.cards import Entry, Gauge
+from moksu.ui.cards import CardEntry, Gauge
 
 _FIRST_STEP_SECONDS = 2.0
 _LAST_STEP_SECONDS = 256.0
@@ -32,7 +32,7 @@ class Sample(Model, array_like=True):
     memory: float
 
 
-def totals_of(entries: Collection[Entry], pending: int) -> Totals:
+def totals_of(entries: Collection[CardEntry], pending: int) -> Totals:
     cards = [entry.card for entry in entries]
     return Totals(
         nodes=len(cards),
@@ -56,7 +56,7 @@ def _sum(gauges: Sequence[Gauge]) -> Gauge:
     )
 
 
-def cost_by_namespace(entries: Collection[Entry]) -> tuple[tuple[str, float], ...]:
+def cost_by_namespace(entries: Collection[CardEntry]) -> tuple[tuple[str, float], ...]:
     """Dollars an hour, the dearest first."""
     costs: dict[str, float] = defaultdict(float)
     for entry in entries:

@@ -10,7 +10,7 @@ from moksu.kube.clock import SystemClock
 from moksu.kube.http import connect
 from moksu.providers.simulated.instances import name_in
 from moksu.providers.simulated.kubelet import run_kubelet
-from moksu.providers.simulated.machine import Machine
+from moksu.providers.simulated.machine import SimulatedMachine
 
 
 class BackgroundKubelet:
@@ -38,7 +38,7 @@ class BackgroundKubelet:
     def add_node(self, name, cpu=4, memory="16Gi", *, labels=None, taints=(), provider_id=""):
         """With no `provider_id`, the simulated provider accepts the node as a neighbour."""
         room = parse_resources({"cpu": cpu, "memory": memory, "pods": 110})
-        machine = Machine(
+        machine = SimulatedMachine(
             name=name,
             provider_id=provider_id,
             capacity=room,

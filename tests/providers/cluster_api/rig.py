@@ -18,7 +18,7 @@ from moksu.kube.transport import Response
 from moksu.providers.base import ProviderContext
 from moksu.providers.cluster_api import PROVIDER
 from moksu.providers.cluster_api.node_class import KIND
-from moksu.providers.simulated.kubelet import Kubelet
+from moksu.providers.simulated.kubelet import SimulatedKubelet
 from moksu.simulation.apiserver.server import ApiServer
 from moksu.simulation.apiserver.transport import MemoryTransport
 from moksu.simulation.cluster import simulate
@@ -109,7 +109,7 @@ class World:
         cache = Cache(client, (NODES, resource_for("v1", "Pod")))
         self.sim.spawn(cache.run())
         await cache.wait_until_synced()
-        await Kubelet(client, cache, self.sim.clock, runs=lambda node: True, leases=False).run()
+        await SimulatedKubelet(client, cache, self.sim.clock, runs=lambda node: True, leases=False).run()
 
     def start(self):
         """Ends any earlier controller, as `kill -9` would."""

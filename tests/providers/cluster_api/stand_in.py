@@ -22,7 +22,7 @@ from moksu.api.resources import NODES, PODS, untyped
 from moksu.kube.errors import Conflict, NotFound, TooManyRequests
 from moksu.kube.queue import wait_for
 from moksu.kube.reflector import Reflector
-from moksu.providers.simulated.machine import Machine
+from moksu.providers.simulated.machine import SimulatedMachine
 
 GROUP = "cluster.x-k8s.io"
 INFRASTRUCTURE = f"infrastructure.{GROUP}"
@@ -261,7 +261,7 @@ class StandIn:
                 text.partition(":") for text in annotations.get(CAPACITY + "taints", "").split()
             )
         ]
-        node = Machine(
+        node = SimulatedMachine(
             name=_name(machine),
             provider_id=f"dev://{_name(machine)}",
             capacity=capacity,

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import msgspec
 
-from moksu.advice.check.finding import SEVERITIES, Finding, Severity
+from moksu.advice.check.finding import SEVERITIES, CheckFinding, Severity
 from moksu.api.errors import InputError
 from moksu.api.text import read_text
 
 _MAX_BYTES = 64 * 2**20
 
 
-class Entry(msgspec.Struct, frozen=True):
+class BaselineEntry(msgspec.Struct, frozen=True):
     rule: str
     object: str
     severity: Severity = "error"
@@ -25,19 +25,21 @@ class Entry(msgspec.Struct, frozen=True):
 
 
 class _Baseline(msgspec.Struct):
-    findings: list[Entry]
+    findings: list[BaselineEntry]
 
 
-def read_baseline(path: Path) -> list[Entry]:
+def read_baseline(path: Path) -> list[BaselineEntry]:
     try:
         return msgspec.json.decode(read_text(path, _MAX_BYTES), type=_Baseline).findings
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{path}: not a baseline, which `--write-baseline` makes: {error}") from None
 
 
-def write_baseline(path: Path, findings: Sequence[Finding]) -> None:
+def write_baseline(path: Path, findings: Sequence[CheckFinding]) -> None:
     """It replaces only an older baseline."""
-    entries = [Entry(finding.rule, finding.object, finding.severity, finding.file) for finding in findings]
+    entries = [
+        BaselineEntry(finding.rule, finding.object, finding.severity, finding.file) for finding in findings
+    ]
     entries.sort(key=lambda entry: (entry.file or "", entry.object, entry.rule, entry.severity))
     try:
         if path.is_file() and path.stat().st_size:
@@ -47,13 +49,13 @@ def write_baseline(path: Path, findings: Sequence[Finding]) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def new_findings(findings: Sequence[Finding], baseline: Sequence[Entry]) -> list[Finding]:
+def new_findings(findings: Sequence[CheckFinding], baseline: Sequence[BaselineEntry]) -> list[CheckFinding]:
     """Those that the baseline lacks, or that have become graver."""
-    unused: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+    unused: dict[tuple[str, str], list[BaselineEntry]] = defaultdict(list)
     for entry in sorted(baseline, key=lambda entry: SEVERITIES.index(entry.severity)):
         unused[entry.rule, entry.object].append(entry)
 
-    def is_accepted(finding: Finding, *, in_any_file: bool) -> bool:
+    def is_accepted(finding: CheckFinding, *, in_any_file: bool) -> bool:
         entries = unused[finding.rule, finding.object]
         for entry in entries:
             as_grave = SEVERITIES.index(entry.severity) <= SEVERITIES.index(finding.severity)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from moksu.advice.check.finding import Fault, Severity, rule
 from moksu.advice.check.fixes import Fix, identity, patch
-from moksu.advice.check.matching import LabelIndex
+from moksu.advice.check.matching import SelectorIndex
 from moksu.advice.check.pod_sets import PodSet, namespace_of
 from moksu.advice.check.subject import Coverage, Subject
 from moksu.api.core import DISRUPTED, tolerates
@@ -188,7 +188,7 @@ def pdb_overlap(subject: Subject) -> Iterator[Fault]:
     "makes its pods. Info where charts, releases or files in error may hold its workload.",
 )
 def pdb_matches_nothing(subject: Subject) -> Iterator[Fault]:
-    anywhere = LabelIndex(("", each.labels, each) for each in subject.pod_sets)
+    anywhere = SelectorIndex(("", each.labels, each) for each in subject.pod_sets)
     custom: dict[str, list[Document]] = defaultdict(list)
     for document in subject.manifests.documents:
         if "." in document.group and not document.group.endswith(".k8s.io"):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from moksu.advice.check.finding import Finding
+from moksu.advice.check.finding import CheckFinding
 from moksu.advice.check.fixes import snippet
 from moksu.api.errors import InputError
 from moksu.api.text import printable
@@ -27,7 +27,7 @@ class Emitted:
     for_review: int
 
 
-def emit_fixes(findings: Iterable[Finding], folder: Path) -> Emitted:
+def emit_fixes(findings: Iterable[CheckFinding], folder: Path) -> Emitted:
     files: dict[str, str] = {}
     budgets: dict[str, bool] = {}
     patches: dict[str, bool] = {}

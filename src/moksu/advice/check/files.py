@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import islice
 
 from moksu.advice.check.pod_sets import is_workload, template_error
-from moksu.advice.check.terraform import Block, read_blocks
+from moksu.advice.check.terraform import TerraformBlock, read_blocks
 from moksu.advice.check.variants import key_of, variants_of
 from moksu.advice.descheduler import holds_policy
 from moksu.advice.workloads import runs_pods
@@ -18,7 +18,7 @@ from moksu.manifests.conversion import auto_mode
 from moksu.manifests.document import Document, Warn
 from moksu.manifests.hcl import TerraformSource
 from moksu.manifests.loading import Manifests
-from moksu.manifests.repository import Reason, Repository, Skipped, read_repository
+from moksu.manifests.repository import Repository, Skipped, SkipReason, read_repository
 from moksu.manifests.tolerant import Loader
 
 MOST_VARIANTS = 100
@@ -33,7 +33,12 @@ _RELEASES = {
 _NODE_GROUPS = re.compile(r"aws_eks_node_group|managed_node_groups|managed-node-group")
 # No rule reads these, but for the descheduler's policy, so two definitions of one do not make two variants.
 _UNREAD_KINDS = ("ConfigMap", "Secret", "Kustomization", "Component")
-_UNCERTAIN = (Reason.CHART_TEMPLATE, Reason.RELEASE, Reason.UNKNOWN_WORKLOAD, Reason.NEEDS_VALUES)
+_UNCERTAIN = (
+    SkipReason.CHART_TEMPLATE,
+    SkipReason.RELEASE,
+    SkipReason.UNKNOWN_WORKLOAD,
+    SkipReason.NEEDS_VALUES,
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Reading:
     repository: Repository
     variants: list[tuple[Manifests, frozenset[str]]]
     """Each with the files that another variant reports on."""
-    terraform: list[Block]
+    terraform: list[TerraformBlock]
 
     @cached_property
     def has_unread_workloads(self) -> bool:
@@ -75,7 +80,9 @@ def read_files(paths: Sequence[str], excluded: Sequence[str], warn: Warn) -> Rea
         converted = loader.convert(_without_auto_mode_twins(variant.documents, warn))
         loaded.append((_with_sound_templates(loader.decode(converted), loader), variant.borrowed_files))
     found.errors = list(dict.fromkeys([*found.errors, *loader.errors]))
-    found.skipped += dict.fromkeys(Skipped.of(Reason.NEEDS_VALUES, document) for document in loader.computed)
+    found.skipped += dict.fromkeys(
+        Skipped.of(SkipReason.NEEDS_VALUES, document) for document in loader.computed
+    )
     found.has_unread_pools |= any(
         key_of(document)[0] == "NodePool" for document in (*loader.wrong, *loader.computed)
     )
@@ -96,17 +103,17 @@ def _not_replaced(found: Repository, warn: Warn) -> Iterator[Document]:
                 yield document
             elif latest.body != document.body:
                 warn(latest.describe((), f"replaces the one at {document.place()}"))
-                found.skipped.append(Skipped.of(Reason.REPLACED, document))
+                found.skipped.append(Skipped.of(SkipReason.REPLACED, document))
 
 
 def _is_checkable(document: Document, found: Repository) -> bool:
     if (document.group, document.kind) in _RELEASES:
-        found.skipped.append(Skipped.of(Reason.RELEASE, document))
+        found.skipped.append(Skipped.of(SkipReason.RELEASE, document))
     elif _is_spark_template(document):
-        found.skipped.append(Skipped.of(Reason.UNKNOWN_WORKLOAD, document))
+        found.skipped.append(Skipped.of(SkipReason.UNKNOWN_WORKLOAD, document))
         return False
     elif "." in document.group and not is_workload(document) and runs_pods(document):
-        found.skipped.append(Skipped.of(Reason.UNKNOWN_WORKLOAD, document))
+        found.skipped.append(Skipped.of(SkipReason.UNKNOWN_WORKLOAD, document))
     return document.kind not in _UNREAD_KINDS or holds_policy(document.body)
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from moksu.advice.check.fixes import Fix
 from moksu.advice.check.subject import Subject
-from moksu.advice.check.terraform import Block
+from moksu.advice.check.terraform import TerraformBlock
 from moksu.api.fields import FieldPath
 from moksu.manifests.document import Document
 
@@ -18,7 +18,7 @@ SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
 class Fault:
     """What a rule reports."""
 
-    where: Document | Block
+    where: Document | TerraformBlock
     path: FieldPath
     message: str
     fix: Fix
@@ -27,7 +27,7 @@ class Fault:
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
+class CheckRule:
     name: str
     severity: Severity
     summary: str
@@ -40,12 +40,12 @@ class Rule:
 
 def rule(
     name: str, severity: Severity, summary: str, *, why: str, remedy: str, details: str = ""
-) -> Callable[[Callable[[Subject], Iterable[Fault]]], Rule]:
-    return lambda find: Rule(name, severity, summary, why, remedy, details, find)
+) -> Callable[[Callable[[Subject], Iterable[Fault]]], CheckRule]:
+    return lambda find: CheckRule(name, severity, summary, why, remedy, details, find)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finding:
+class CheckFinding:
     rule: str
     severity: Severity
     object: str

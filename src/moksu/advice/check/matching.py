@@ -11,7 +11,7 @@ T = TypeVar("T")
 _EVERY = ("", "")
 
 
-class LabelIndex(Generic[T]):
+class SelectorIndex(Generic[T]):
     def __init__(self, entries: Iterable[tuple[str, Mapping[str, str], T]]) -> None:
         """Takes each item with its namespace and labels."""
         self._entries: dict[tuple[str, tuple[str, str]], list[tuple[Mapping[str, str], T]]] = defaultdict(

@@ -25,7 +25,7 @@ from moksu.planning.snapshot import Snapshot
 _MOST_REPLICAS = 2000
 
 
-class Placement:
+class PoolFit:
     def __init__(self, snapshot: Snapshot, sets: Sequence[PodSet], now: float, settings: Settings) -> None:
         # A static pool's nodes hold pods like any others, and a class that is not ready is no workload's fault.
         pools = {

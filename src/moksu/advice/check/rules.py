@@ -15,9 +15,9 @@ from moksu.advice.check import (
     terraform_rules,
     version_rules,
 )
-from moksu.advice.check.finding import SEVERITIES, Fault, Finding, Rule
+from moksu.advice.check.finding import SEVERITIES, CheckFinding, CheckRule, Fault
 from moksu.advice.check.subject import Subject
-from moksu.advice.check.terraform import Block
+from moksu.advice.check.terraform import TerraformBlock
 from moksu.api.annotations import declare
 from moksu.api.errors import InputError
 from moksu.api.fields import lookup, shown, suggestion
@@ -43,8 +43,8 @@ _MODULES = {
     "Pools": (pool_rules, version_rules),
     "Terraform": (terraform_rules,),
 }
-AREAS: dict[str, list[Rule]] = {
-    area: [each for module in modules for each in vars(module).values() if isinstance(each, Rule)]
+AREAS: dict[str, list[CheckRule]] = {
+    area: [each for module in modules for each in vars(module).values() if isinstance(each, CheckRule)]
     for area, modules in _MODULES.items()
 }
 RULES = {each.name: each for rules in AREAS.values() for each in rules}
@@ -53,7 +53,9 @@ _ALL = "all"
 _IN_COMMENT = re.compile(rf"(?:#|//)\s*{re.escape(IGNORE)}\s*[:=](.*)")
 
 
-def run_checks(subject: Subject, ignore: Collection[str] = (), warn: Warn = lambda _: None) -> list[Finding]:
+def run_checks(
+    subject: Subject, ignore: Collection[str] = (), warn: Warn = lambda _: None
+) -> list[CheckFinding]:
     """The gravest findings come first; within a severity they go by rule, then as in the inputs."""
     silenced = _Silenced(subject, warn)
     findings = [
@@ -66,7 +68,7 @@ def run_checks(subject: Subject, ignore: Collection[str] = (), warn: Warn = lamb
     return in_order(findings)
 
 
-def in_order(findings: Iterable[Finding]) -> list[Finding]:
+def in_order(findings: Iterable[CheckFinding]) -> list[CheckFinding]:
     position = {name: index for index, name in enumerate(RULES)}
     return sorted(findings, key=lambda finding: (SEVERITIES.index(finding.severity), position[finding.rule]))
 
@@ -87,13 +89,13 @@ def _no_such_rule(name: str) -> str:
     return f"there is no rule named {shown(name)}{suggestion(name, RULES)}"
 
 
-def _finding(rule: Rule, fault: Fault) -> Finding:
+def _finding(rule: CheckRule, fault: Fault) -> CheckFinding:
     where = fault.where
-    file, line = (where.file, where.line) if isinstance(where, Block) else where.position(fault.path)
-    return Finding(
+    file, line = (where.file, where.line) if isinstance(where, TerraformBlock) else where.position(fault.path)
+    return CheckFinding(
         rule=rule.name,
         severity=fault.severity or rule.severity,
-        object=where.label if isinstance(where, Block) else _label(where),
+        object=where.label if isinstance(where, TerraformBlock) else _label(where),
         message=fault.message,
         why=rule.why,
         file=file if line else None,
@@ -113,17 +115,17 @@ class _Silenced:
         self._namespaces = subject.snapshot.namespaces
         self._templates = {each.document.original: each.annotations for each in subject.pod_sets}
         self._warn = warn
-        self._known: dict[Document | Block, set[str]] = {}
+        self._known: dict[Document | TerraformBlock, set[str]] = {}
 
-    def on(self, where: Document | Block) -> set[str]:
+    def on(self, where: Document | TerraformBlock) -> set[str]:
         if where not in self._known:
             self._known[where] = names = {name for text in self._texts(where) for name in _split(text)}
             for name in sorted(names - RULES.keys() - {_ALL}):
                 self._warn(f"{printable(where.label)}: {IGNORE}: {_no_such_rule(name)}")
         return self._known[where]
 
-    def _texts(self, where: Document | Block) -> list[str]:
-        if isinstance(where, Block):
+    def _texts(self, where: Document | TerraformBlock) -> list[str]:
+        if isinstance(where, TerraformBlock):
             return _IN_COMMENT.findall(where.text)
         parts = _label(where).split("/")
         namespace = self._namespaces.get(parts[1]) if len(parts) > 2 else None

@@ -42,7 +42,7 @@ class Hook(Model):
         return self.sleep.seconds + sum(slept)
 
 
-class Lifecycle(Model):
+class ContainerLifecycle(Model):
     pre_stop: Hook | None = None
 
 
@@ -62,7 +62,7 @@ class Process(Model):
     readiness_probe: Probe | None = None
     liveness_probe: Probe | None = None
     startup_probe: Probe | None = None
-    lifecycle: Lifecycle = Lifecycle()
+    lifecycle: ContainerLifecycle = ContainerLifecycle()
     volume_mounts: tuple[Mount, ...] = ()
 
     @property

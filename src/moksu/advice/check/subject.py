@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from moksu.advice.check.matching import LabelIndex
-from moksu.advice.check.placement import Placement
+from moksu.advice.check.matching import SelectorIndex
+from moksu.advice.check.placement import PoolFit
 from moksu.advice.check.pod_sets import PodSet, pod_sets
-from moksu.advice.check.terraform import Block
+from moksu.advice.check.terraform import TerraformBlock
 from moksu.api.core import Service
 from moksu.api.exposure import Exposure, running_exposure
 from moksu.api.fields import lookup
@@ -47,7 +47,7 @@ class Subject:
     now: float
     settings: Settings
     from_cluster: bool
-    terraform: Sequence[Block] = ()
+    terraform: Sequence[TerraformBlock] = ()
     has_unread_workloads: bool = False
     """Charts, releases or files in error may hold workloads that the rules do not see."""
     has_unread_pools: bool = False
@@ -64,12 +64,12 @@ class Subject:
         return [each for each in self.pod_sets if each.replicated and not each.is_placeholder]
 
     @cached_property
-    def placement(self) -> Placement:
-        return Placement(self.snapshot, self.pod_sets, self.now, self.settings)
+    def placement(self) -> PoolFit:
+        return PoolFit(self.snapshot, self.pod_sets, self.now, self.settings)
 
     @cached_property
-    def templates(self) -> LabelIndex[PodSet]:
-        return LabelIndex((each.namespace, each.labels, each) for each in self.pod_sets)
+    def templates(self) -> SelectorIndex[PodSet]:
+        return SelectorIndex((each.namespace, each.labels, each) for each in self.pod_sets)
 
     def written(self, kind: type[T]) -> Iterator[tuple[Document, T]]:
         return ((document, obj) for document, obj in self.manifests.objects.items() if isinstance(obj, kind))
@@ -91,7 +91,7 @@ class Subject:
 
     @cached_property
     def coverages(self) -> list[Coverage]:
-        live = LabelIndex((pod.namespace, pod.labels, owner) for pod, owner in self.live_pods)
+        live = SelectorIndex((pod.namespace, pod.labels, owner) for pod, owner in self.live_pods)
         found = []
         for document, pdb in self.written(PodDisruptionBudget):
             selector = pdb.spec.selector

@@ -12,7 +12,7 @@ _RELEVANT = re.compile(r"aws_eks_node_group|aws_autoscaling_group|/autoscaling/a
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class TerraformBlock:
     kind: str
     """A resource's type, or `module`."""
     name: str
@@ -31,11 +31,11 @@ class Block:
         return blocks[0] if isinstance(blocks, list) and blocks and isinstance(blocks[0], dict) else {}
 
 
-def read_blocks(path: str, text: str) -> list[Block]:
+def read_blocks(path: str, text: str) -> list[TerraformBlock]:
     return list(_blocks(path, text)) if _RELEVANT.search(text) else []
 
 
-def _blocks(path: str, text: str) -> Iterator[Block]:
+def _blocks(path: str, text: str) -> Iterator[TerraformBlock]:
     parsed = _parse(path, text)
     lines = text.split("\n")
     entries = [(kind, each) for entry in _mappings(parsed.get("resource")) for kind, each in entry.items()]
@@ -47,7 +47,7 @@ def _blocks(path: str, text: str) -> Iterator[Block]:
                 while first > 1 and lines[first - 2].lstrip().startswith(("#", "//")):
                     first -= 1
                 written = "\n".join(lines[first - 1 : body["__end_line__"]])
-                yield Block(kind.strip('"'), name.strip('"'), body, path, line, written)
+                yield TerraformBlock(kind.strip('"'), name.strip('"'), body, path, line, written)
 
 
 def _mappings(value: Any) -> list[dict[str, Any]]:

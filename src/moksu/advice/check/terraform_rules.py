@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from moksu.advice.check.finding import Fault, rule
 from moksu.advice.check.fixes import Fix
 from moksu.advice.check.subject import Subject
-from moksu.advice.check.terraform import Block
+from moksu.advice.check.terraform import TerraformBlock
 
 # The block that holds the sizes, if any, and the name of the desired one.
 _GROUPS = {
@@ -46,7 +46,7 @@ def desired_size_not_ignored(subject: Subject) -> Iterator[Fault]:
             yield Fault(block, (), f"{reference} is not under ignore_changes", fix)
 
 
-def _ignored(block: Block) -> set[str]:
+def _ignored(block: TerraformBlock) -> set[str]:
     """References without their quotes and indexes: `scaling_config[0].x` and `scaling_config.0.x` are one."""
     listed = block.nested("lifecycle").get("ignore_changes", [])
     references = (

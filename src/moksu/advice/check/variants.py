@@ -18,7 +18,7 @@ Key = tuple[str, str, str]
 
 
 @dataclass(frozen=True)
-class Variant:
+class ObjectVariant:
     documents: list[Document]
     """Its own, and those of other variants that contradict none of them, such as a shared base."""
     borrowed_files: frozenset[str]
@@ -47,7 +47,7 @@ def key_of(document: Document) -> Key:
     return _CONVERTED_KINDS.get(document.kind, document.kind), document.namespace, document.name
 
 
-def variants_of(documents: Sequence[Document]) -> Iterator[Variant]:
+def variants_of(documents: Sequence[Document]) -> Iterator[ObjectVariant]:
     """The first variant has the definitions that come last, which are the ones that kubectl would leave."""
     files: dict[str, _Group] = defaultdict(_Group)
     for document in documents:
@@ -72,7 +72,7 @@ def variants_of(documents: Sequence[Document]) -> Iterator[Variant]:
             document for document in variant.documents if document in own or key_of(document) not in own_keys
         ]
         borrowed = files.keys() - {document.source.name for document in own}
-        yield Variant(sorted(kept, key=position.__getitem__), frozenset(borrowed))
+        yield ObjectVariant(sorted(kept, key=position.__getitem__), frozenset(borrowed))
 
 
 def _largest_groups(files: list[tuple[tuple[str, ...], _Group]]) -> list[_Group]:

@@ -36,12 +36,12 @@ class Edit:
     apply: Callable[[World], World]
     removes_rule: bool = False
     corrects_spelling: bool = False
-    milder: Callable[[Sequence[NewNode]], "Scale"] | None = None
+    milder: Callable[[Sequence[NewNode]], "EditScale"] | None = None
     """Given all that is launched with this edit, the lesser edits that might do as well."""
 
 
 @dataclass(frozen=True)
-class Scale:
+class EditScale:
     """Edits by number, the mildest first. If one works, those after it are taken to."""
 
     size: int

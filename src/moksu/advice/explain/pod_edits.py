@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from moksu.advice.explain.edits import Edit, Scale, on_specs, with_annotation
+from moksu.advice.explain.edits import Edit, EditScale, on_specs, with_annotation
 from moksu.api.core import Taint, Toleration, untolerated
 from moksu.api.nodepool import NodePool
 from moksu.api.pod import Pod
@@ -35,11 +35,11 @@ def pod_edits(pod: Pod, spec: PodSpec, pool: NodePool, refusal: Refusal, waiting
         case "host-ports":
             yield removing("its host ports", _without_ports)
         case "resources" if steps := _smaller_requests(key, spec.requests.get(key, 0)):
-            yield Scale(len(steps), lambda index: _request(pod, key, steps[index])).drastic
+            yield EditScale(len(steps), lambda index: _request(pod, key, steps[index])).drastic
         case "topology-spread" if skews := [
             each.max_skew for each in _spreads(spec) if each.topology_key == key
         ]:
-            yield Scale(waiting, lambda index: _skew(pod, key, min(skews) + 1 + index)).drastic
+            yield EditScale(waiting, lambda index: _skew(pod, key, min(skews) + 1 + index)).drastic
             yield Edit(
                 pod.workload,
                 f"set whenUnsatisfiable: ScheduleAnyway on its spread over {key}",
@@ -51,7 +51,7 @@ def pod_edits(pod: Pod, spec: PodSpec, pool: NodePool, refusal: Refusal, waiting
             what = f"its required {refusal.rule.replace('-', ' ', 1)}{f' on {key}' if key else ''}"
             yield removing(what, lambda each: _without_pod_terms(each, field, key))
         case "spot-share":
-            yield Scale(100, lambda index: _spot_share(pod, index + 1)).drastic
+            yield EditScale(100, lambda index: _spot_share(pod, index + 1)).drastic
 
 
 def _tolerate(pod: Pod, taints: list[Taint]) -> Edit:

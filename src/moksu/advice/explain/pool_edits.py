@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from moksu.advice.explain.edits import (
     SETTINGS,
     Edit,
-    Scale,
+    EditScale,
     World,
     on_planning,
     on_pool,
@@ -45,7 +45,7 @@ def pool_edits(
         yield (_lift_limit(world, existing, refusal),)
     if refusal.rule == "pool" and pool.spec.replicas is not None:
         first = pool.spec.replicas + 1
-        scale = Scale(waiting, lambda index: _replicas(pool, first + index))
+        scale = EditScale(waiting, lambda index: _replicas(pool, first + index))
         yield (scale.drastic,)
     if refusal.rule == "min-values":
         for each in requirements:
@@ -84,17 +84,17 @@ def _replicas(pool: NodePool, count: int) -> Edit:
     return _edit(pool, f"raise its replicas to {count}", change)
 
 
-def _fewer_values(pool: NodePool, requirement: Requirement, stated: int) -> Scale:
+def _fewer_values(pool: NodePool, requirement: Requirement, stated: int) -> EditScale:
     def lowered(index: int) -> Edit:
         count = max(1, stated - 1 - index)
         change = on_requirement(pool.name, requirement, replace(requirement, min_values=count))
         return _edit(pool, f"lower minValues to {count} on {requirement.key}", change)
 
-    return Scale(max(1, stated - 1), lowered)
+    return EditScale(max(1, stated - 1), lowered)
 
 
 def _drop(pool: NodePool, requirement: Requirement) -> Edit:
-    def milder(nodes: Sequence[NewNode]) -> Scale:
+    def milder(nodes: Sequence[NewNode]) -> EditScale:
         key = canonical_key(requirement.key)
         values = {
             (node.choice.labels | dict(node.labels)).get(key) for node in nodes if node.pool == pool.name
@@ -102,7 +102,7 @@ def _drop(pool: NodePool, requirement: Requirement) -> Edit:
         options = _widened(
             requirement, sorted(each for each in values if each and not requirement.admits(each))
         )
-        return Scale(len(options), lambda index: _widen(pool, requirement, *options[index]))
+        return EditScale(len(options), lambda index: _widen(pool, requirement, *options[index]))
 
     return Edit(
         f"NodePool/{pool.name}",
@@ -164,7 +164,7 @@ def _lift_limit(world: World, existing: Sequence[CountedNode], refusal: Refusal)
         change = on_pool(pool.name, lambda each: with_spec(each, limits=each.spec.limits | {resource: text}))
         return _edit(pool, f"raise its {resource} limit to {text}", change)
 
-    def milder(nodes: Sequence[NewNode]) -> Scale:
+    def milder(nodes: Sequence[NewNode]) -> EditScale:
         held = [(each.pool, each.capacity, each.price) for each in existing]
         held += [(node.pool, node.choice.instance_type.capacity, node.price) for node in nodes]
         if resource == DOLLARS:
@@ -180,7 +180,7 @@ def _lift_limit(world: World, existing: Sequence[CountedNode], refusal: Refusal)
             )
         # Twice what was used leaves room for a minValues, which charges a node as its largest choice.
         first, last = int(limit // step) + 1, 2 * math.ceil(needed / step)
-        return Scale(max(0, last - first + 1), lambda index: limit_to(first + index))
+        return EditScale(max(0, last - first + 1), lambda index: limit_to(first + index))
 
     lifted = limit_to(_UNBOUNDED // step)
     name = (

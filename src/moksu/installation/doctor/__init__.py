@@ -15,7 +15,7 @@ from moksu.installation.doctor import (
     network_checks,
     permission_checks,
 )
-from moksu.installation.doctor.subject import Subject
+from moksu.installation.doctor.subject import DoctorSubject
 from moksu.kube.errors import Forbidden
 from moksu.providers.aws import operations
 from moksu.providers.aws.gateway import AwsError, Gateway
@@ -41,7 +41,7 @@ _AWS_CHECKS = {
 _AS_ADMINISTRATOR = "run `moksu doctor` with an administrator's kubeconfig and cloud credentials"
 
 
-async def examine(subject: Subject) -> AsyncIterator[tuple[str, Finding]]:
+async def examine(subject: DoctorSubject) -> AsyncIterator[tuple[str, Finding]]:
     """Each finding, with the name of its check."""
     for name, check in _CLUSTER_CHECKS.items():
         async for finding in _guarded(check(subject)):
@@ -73,7 +73,7 @@ async def _guarded(findings: AsyncIterator[Finding]) -> AsyncIterator[Finding]:
             yield failed(str(error), "mend that, and run `moksu doctor` again")
 
 
-async def _reach_account(subject: Subject) -> Gateway | Finding:
+async def _reach_account(subject: DoctorSubject) -> Gateway | Finding:
     cluster = subject.settings.aws.cluster_name
     if not cluster:
         return skipped("no cluster name is set, so AWS was not checked", "on EKS, pass --cluster-name")

@@ -7,7 +7,7 @@ from moksu.api import labels
 from moksu.api.nodeclass import EC2NodeClass
 from moksu.api.resources import CONFIG_MAPS
 from moksu.installation import aws_auth
-from moksu.installation.doctor.subject import Subject
+from moksu.installation.doctor.subject import DoctorSubject
 from moksu.providers.aws import names, operations
 from moksu.providers.aws.classes.discovery import network_for_nodes
 from moksu.providers.aws.classes.network import find_security_groups, find_subnets
@@ -33,7 +33,7 @@ _NEEDED_EVENTS = (
 _MODULE = "apply the Terraform module"
 
 
-async def tags(subject: Subject, gateway: Gateway) -> AsyncIterator[Finding]:
+async def tags(subject: DoctorSubject, gateway: Gateway) -> AsyncIterator[Finding]:
     cluster = subject.settings.aws.cluster_name
     tagging = f"aws ec2 create-tags --tags Key={names.DISCOVERY_TAG},Value={cluster} --resources ID…"
     for node_class in subject.objects.classes:
@@ -60,7 +60,7 @@ async def tags(subject: Subject, gateway: Gateway) -> AsyncIterator[Finding]:
         )
 
 
-async def node_access(subject: Subject, gateway: Gateway) -> AsyncIterator[Finding]:
+async def node_access(subject: DoctorSubject, gateway: Gateway) -> AsyncIterator[Finding]:
     roles = dict.fromkeys(filter(None, [subject.settings.auto.auto_node_role]), False)
     for node_class in subject.objects.classes:
         if role := node_class.spec.role.rpartition("/")[2] or await _role_in_profile(gateway, node_class):
@@ -83,7 +83,7 @@ async def _role_in_profile(gateway: Gateway, node_class: EC2NodeClass) -> str:
     return next((each["RoleName"] for each in answer.get("InstanceProfile", {}).get("Roles", ())), "")
 
 
-async def _access_of(subject: Subject, gateway: Gateway, role: str, runs_windows: bool) -> Finding:
+async def _access_of(subject: DoctorSubject, gateway: Gateway, role: str, runs_windows: bool) -> Finding:
     cluster = subject.settings.aws.cluster_name
     found = await _unless_absent(gateway, _GET_ROLE, RoleName=role)
     if not found:
@@ -120,7 +120,7 @@ async def _access_of(subject: Subject, gateway: Gateway, role: str, runs_windows
     return failed(f"nodes with the role {role} cannot join the cluster", fix)
 
 
-async def queue(subject: Subject, gateway: Gateway) -> AsyncIterator[Finding]:
+async def queue(subject: DoctorSubject, gateway: Gateway) -> AsyncIterator[Finding]:
     name = subject.settings.aws.interruption_queue
     if not name:
         yield warning(
@@ -157,7 +157,7 @@ async def queue(subject: Subject, gateway: Gateway) -> AsyncIterator[Finding]:
         yield ok("EventBridge rules send it Spot, state-change and health events")
 
 
-async def spot_role(subject: Subject, gateway: Gateway) -> AsyncIterator[Finding]:
+async def spot_role(subject: DoctorSubject, gateway: Gateway) -> AsyncIterator[Finding]:
     for pool in subject.objects.pools:
         requirements = pool.spec.template.spec.requirements
         if all(each.admits(labels.SPOT) for each in requirements if each.key == labels.CAPACITY_TYPE):

@@ -15,7 +15,7 @@ from moksu.api.model import Json
 from moksu.api.resources import Resource
 from moksu.controllers import auto
 from moksu.controllers.manager import watched_resources
-from moksu.installation.doctor.subject import Subject, Workload
+from moksu.installation.doctor.subject import DoctorSubject, InstalledWorkload
 from moksu.installation.rights import needed_rights
 from moksu.kube.client import Client
 from moksu.kube.errors import Forbidden, NotFound
@@ -35,7 +35,7 @@ _REVIEWS = "/apis/authorization.k8s.io/v1"
 _REVIEWS_AT_ONCE = 4  # each one in flight costs a connection and its handshake
 
 
-async def crds(subject: Subject) -> AsyncIterator[Finding]:
+async def crds(subject: DoctorSubject) -> AsyncIterator[Finding]:
     classes = subject.provider.node_class.resource
     needed = [each for each in watched_resources(subject.settings, classes) if each in (*_CUSTOM, classes)]
     missing = [each for each in needed if not await _is_served(subject.client, each)]
@@ -77,7 +77,7 @@ async def _pruned_status_fields(client: Client, crd: Json) -> list[str]:
     return [f"status.{field}" for field in written if served and field not in served]
 
 
-async def controller(subject: Subject) -> AsyncIterator[Finding]:
+async def controller(subject: DoctorSubject) -> AsyncIterator[Finding]:
     deployment = subject.controller
     if deployment:
         ready = deployment.manifest.get("status", {}).get("readyReplicas", 0)
@@ -102,7 +102,7 @@ async def controller(subject: Subject) -> AsyncIterator[Finding]:
         yield await _leader(subject)
 
 
-async def _leader(subject: Subject) -> Finding:
+async def _leader(subject: DoctorSubject) -> Finding:
     lease = await subject.client.get(resources.LEASES, subject.lease)
     holder = lease.spec.holder_identity if lease else None
     if holder and not is_moksu(holder):
@@ -117,7 +117,7 @@ async def _leader(subject: Subject) -> Finding:
     return failed(f"no controller is renewing the Lease {subject.lease}", fix)
 
 
-async def rbac(subject: Subject) -> AsyncIterator[Finding]:
+async def rbac(subject: DoctorSubject) -> AsyncIterator[Finding]:
     deployment = subject.controller
     user = f"system:serviceaccount:{deployment.namespace}:{deployment.account}" if deployment else ""
     other = "" if user == await _own_name(subject.client) else user
@@ -139,7 +139,7 @@ async def rbac(subject: Subject) -> AsyncIterator[Finding]:
         yield ok(f"{who} has all {len(rights)} rights that these settings need")
 
 
-async def pools(subject: Subject) -> AsyncIterator[Finding]:
+async def pools(subject: DoctorSubject) -> AsyncIterator[Finding]:
     settings, objects = subject.settings, subject.objects
     if settings.auto.auto:
         key = f"{subject.lease_namespace}/{auto.TEARDOWN_MARKER}"
@@ -174,8 +174,8 @@ async def pools(subject: Subject) -> AsyncIterator[Finding]:
         yield ok(f"ready: {', '.join(each.name for each in objects.pools)}, and their node classes")
 
 
-async def other_autoscalers(subject: Subject) -> AsyncIterator[Finding]:
-    daemon_sets = [Workload(each) for each in await subject.client.list_raw(resources.DAEMON_SETS)]
+async def other_autoscalers(subject: DoctorSubject) -> AsyncIterator[Finding]:
+    daemon_sets = [InstalledWorkload(each) for each in await subject.client.list_raw(resources.DAEMON_SETS)]
     running = [
         each for each in (*subject.deployments, *daemon_sets) if each.replicas and each != subject.controller
     ]
@@ -188,7 +188,7 @@ async def other_autoscalers(subject: Subject) -> AsyncIterator[Finding]:
         yield finding
 
 
-def _rivalry(subject: Subject, workload: Workload) -> Finding | None:
+def _rivalry(subject: DoctorSubject, workload: InstalledWorkload) -> Finding | None:
     # The tag is left out: it may name anything.
     images = " ".join(re.sub(r"[:@][^/]*$", "", each.get("image", "")) for each in workload.pod["containers"])
     stop = f"kubectl -n {workload.namespace} scale deployment {workload.name} --replicas=0"

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from ipaddress import IPv4Network
 
 from moksu.api.nodeclass import EC2NodeClass
-from moksu.installation.doctor.subject import Subject
+from moksu.installation.doctor.subject import DoctorSubject
 from moksu.providers.aws import operations
 from moksu.providers.aws.classes import discovery
 from moksu.providers.aws.classes.network import find_security_groups, find_subnets
@@ -20,7 +20,7 @@ _NEEDED_ENDPOINTS = ("ec2", "ecr.api", "ecr.dkr", "s3")
 _DNS_PORT = 53
 
 
-async def routes(subject: Subject, gateway: Gateway) -> AsyncIterator[Finding]:
+async def routes(subject: DoctorSubject, gateway: Gateway) -> AsyncIterator[Finding]:
     async for node_class, subnets, _ in _networks(subject, gateway):
         in_vpc = filters({"vpc-id": {subnet["VpcId"] for subnet in subnets}})
         tables = await gateway.list_all(_DESCRIBE_ROUTE_TABLES, Filters=in_vpc)
@@ -46,7 +46,7 @@ async def routes(subject: Subject, gateway: Gateway) -> AsyncIterator[Finding]:
         )
 
 
-async def security_groups(subject: Subject, gateway: Gateway) -> AsyncIterator[Finding]:
+async def security_groups(subject: DoctorSubject, gateway: Gateway) -> AsyncIterator[Finding]:
     cluster = subject.settings.aws.cluster_name
     servers = await discovery.dns_instances(subject.client, gateway)
     server_groups = {
@@ -75,7 +75,7 @@ async def security_groups(subject: Subject, gateway: Gateway) -> AsyncIterator[F
 
 
 async def _networks(
-    subject: Subject, gateway: Gateway
+    subject: DoctorSubject, gateway: Gateway
 ) -> AsyncIterator[tuple[EC2NodeClass, list[Record], list[Record]]]:
     """Each class with its subnets and groups. The `tags` check reports a class that finds none."""
     for node_class in subject.objects.classes:
@@ -96,7 +96,7 @@ async def _describe_groups(gateway: Gateway, ids: Sequence[str]) -> list[Record]
     return await gateway.list_all(operations.DESCRIBE_SECURITY_GROUPS, Filters=filters({"group-id": ids}))
 
 
-def _has_joined(subject: Subject, node_class: EC2NodeClass) -> bool:
+def _has_joined(subject: DoctorSubject, node_class: EC2NodeClass) -> bool:
     own = (claim for claim in subject.objects.claims if claim.spec.node_class_ref.name == node_class.name)
     return any(claim.is_true("Initialized") for claim in own)
 

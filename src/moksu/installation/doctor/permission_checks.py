@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Iterator
 from moksu.api import labels
 from moksu.api.nodeclass import EC2NodeClass
 from moksu.api.resources import untyped
-from moksu.installation.doctor.subject import Subject, Workload
+from moksu.installation.doctor.subject import DoctorSubject, InstalledWorkload
 from moksu.kube.errors import Forbidden
 from moksu.providers.aws import names, operations
 from moksu.providers.aws.catalog.bundled import bundled_catalog
@@ -32,7 +32,7 @@ _IRSA_ROLE = "eks.amazonaws.com/role-arn"
 _PROBE = "moksu-doctor"
 
 
-async def iam(subject: Subject, gateway: Gateway) -> AsyncIterator[Finding]:
+async def iam(subject: DoctorSubject, gateway: Gateway) -> AsyncIterator[Finding]:
     caller = (await gateway.call(_CALLER))["Arn"]
     if controller := subject.controller:
         role = await _role_of(subject, gateway, controller)
@@ -61,7 +61,7 @@ async def iam(subject: Subject, gateway: Gateway) -> AsyncIterator[Finding]:
             yield skipped(f"no verdict, since {error}")
 
 
-async def _role_of(subject: Subject, gateway: Gateway, controller: Workload) -> str | None:
+async def _role_of(subject: DoctorSubject, gateway: Gateway, controller: InstalledWorkload) -> str | None:
     """Empty if it has none, and None if that cannot be told, as with the controller's own credentials."""
     if (
         controller.variables.keys() & {"AWS_ROLE_ARN", "AWS_ACCESS_KEY_ID"}
@@ -96,7 +96,7 @@ async def _refusal(gateway: Gateway, operation: Operation, parameters: Record) -
     return None
 
 
-def _reads(subject: Subject, region: str) -> Iterator[Probe]:
+def _reads(subject: DoctorSubject, region: str) -> Iterator[Probe]:
     settings = subject.settings.aws
     for operation in operations.OPERATIONS:
         if operation.service == "ec2" and not operation.mutates:
@@ -112,7 +112,7 @@ def _reads(subject: Subject, region: str) -> Iterator[Probe]:
             yield operations.GET_PRODUCTS, {"ServiceCode": "AmazonEC2", "MaxResults": 1}
 
 
-async def _changes(subject: Subject, gateway: Gateway) -> list[Probe]:
+async def _changes(subject: DoctorSubject, gateway: Gateway) -> list[Probe]:
     """A tag-scoped policy can be tried only on what has the tags, so some need a template or node to exist."""
     classes = [each for each in subject.objects.classes if _is_resolved(each)]
     tags = _tags(subject, classes[0] if classes else EC2NodeClass())
@@ -129,7 +129,7 @@ async def _changes(subject: Subject, gateway: Gateway) -> list[Probe]:
     return probes
 
 
-async def _own_template(subject: Subject, gateway: Gateway) -> str | None:
+async def _own_template(subject: DoctorSubject, gateway: Gateway) -> str | None:
     """A managed node group's template has the cluster's tag too, but no pool's."""
     cluster = subject.settings.aws.cluster_name
     own = filters({f"tag:{names.CLUSTER_TAG}": [cluster], "tag-key": [labels.NODE_POOL]})
@@ -145,7 +145,7 @@ def _is_resolved(node_class: EC2NodeClass) -> bool:
     return bool(status.amis and status.subnets and status.security_groups and status.instance_profile)
 
 
-def _tags(subject: Subject, node_class: EC2NodeClass) -> dict[str, str]:
+def _tags(subject: DoctorSubject, node_class: EC2NodeClass) -> dict[str, str]:
     return {**names.owner_tags(subject.settings.aws.cluster_name, node_class), labels.NODE_POOL: _PROBE}
 
 
@@ -153,7 +153,7 @@ def _tagged(tags: dict[str, str], *kinds: str) -> Record:
     return {"TagSpecifications": [{"ResourceType": kind, "Tags": tag_list(tags)} for kind in kinds]}
 
 
-def _placement(subject: Subject, node_class: EC2NodeClass) -> Record:
+def _placement(subject: DoctorSubject, node_class: EC2NodeClass) -> Record:
     """A policy may allow only some types, so this is one that a pool would launch, by the bundled catalog."""
     status = node_class.status
     types = class_types(node_class, Offline(catalog=bundled_catalog(), settings=subject.settings))
@@ -170,7 +170,7 @@ def _placement(subject: Subject, node_class: EC2NodeClass) -> Record:
     }
 
 
-def _launch(subject: Subject, node_class: EC2NodeClass) -> Record:
+def _launch(subject: DoctorSubject, node_class: EC2NodeClass) -> Record:
     return {
         **_placement(subject, node_class),
         **_tagged(_tags(subject, node_class), "instance", "volume", "network-interface"),

@@ -23,7 +23,7 @@ _CHART_LABELS = {"app.kubernetes.io/part-of": "moksu", "app.kubernetes.io/compon
 
 
 @dataclass(frozen=True)
-class Workload:
+class InstalledWorkload:
     """A Deployment or DaemonSet, as far as its manifest tells how it runs."""
 
     manifest: Json
@@ -81,10 +81,10 @@ class Workload:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Subject:
+class DoctorSubject:
     client: Client
-    deployments: Sequence[Workload]
-    controller: Workload | None
+    deployments: Sequence[InstalledWorkload]
+    controller: InstalledWorkload | None
     """None if the controller runs outside the chart, or not at all."""
     settings: Settings
     region: str
@@ -116,9 +116,9 @@ class Subject:
 
 async def find_subject(
     client: Client, flags: Mapping[str, str], region: str, provider_name: str = ""
-) -> Subject:
+) -> DoctorSubject:
     """Flags outrank the Deployment's variables, which outrank this process's."""
-    deployments = [Workload(each) for each in await client.list_raw(DEPLOYMENTS)]
+    deployments = [InstalledWorkload(each) for each in await client.list_raw(DEPLOYMENTS)]
     ours = sorted((each for each in deployments if each.is_moksu), key=lambda each: -each.replicas)
     controller = ours[0] if ours else None
     installed_providers()  # their settings can be read only once they are declared
@@ -131,7 +131,7 @@ async def find_subject(
         settings = parse_settings(flags, variables)
     except InputError as error:
         raise InputError(f"the settings of {controller or 'this shell'}: {error}") from None
-    return Subject(
+    return DoctorSubject(
         client=client,
         deployments=deployments,
         controller=controller,

@@ -11,7 +11,7 @@ from moksu.api.labels import NODE_POOL
 from moksu.api.meta import Object
 from moksu.api.nodeclaim import INITIALIZED
 from moksu.catalog.types import InstanceType
-from moksu.devices.counters import Demands, Inventory
+from moksu.devices.counters import Demands, DeviceInventory
 from moksu.devices.memory import TypeDevices
 from moksu.devices.selectors import DeviceProblem
 from moksu.devices.slices import Devices, filled_in, published_devices, slices_by_node
@@ -34,13 +34,13 @@ class Inventories:
         self.types = TypeDevices(snapshot.pools.values(), snapshot.nodes, self._slices)
         self._taken = {device for claim in snapshot.resource_claims.values() for device in claim.device_ids}
         self._reader = ClaimReader(snapshot, ())
-        self._of_types: dict[tuple[str, InstanceType, tuple[Daemon, ...]], Inventory] = {}
+        self._of_types: dict[tuple[str, InstanceType, tuple[Daemon, ...]], DeviceInventory] = {}
 
     @cached_property
-    def of_nodes(self) -> list[Inventory]:
+    def of_nodes(self) -> list[DeviceInventory]:
         return [self._of_node(index) for index in range(self._cluster.size)]
 
-    def of_offerings(self, room: Room) -> list[Inventory]:
+    def of_offerings(self, room: Room) -> list[DeviceInventory]:
         daemons: dict[int, tuple[Daemon, ...]] = defaultdict(tuple)
         for daemon in self._daemon_demands:
             for offering in members(room.running[daemon]):
@@ -50,14 +50,16 @@ class Inventories:
             for number, offering in enumerate(room.table.offerings)
         ]
 
-    def of_type(self, pool_name: str, instance_type: InstanceType, daemons: tuple[Daemon, ...]) -> Inventory:
+    def of_type(
+        self, pool_name: str, instance_type: InstanceType, daemons: tuple[Daemon, ...]
+    ) -> DeviceInventory:
         key = (pool_name, instance_type, daemons)
         if (inventory := self._of_types.get(key)) is None:
-            empty = Inventory(self.types.of(pool_name, instance_type))
+            empty = DeviceInventory(self.types.of(pool_name, instance_type))
             inventory = self._of_types[key] = self._after(daemons, empty)
         return inventory
 
-    def _of_node(self, index: int) -> Inventory:
+    def _of_node(self, index: int) -> DeviceInventory:
         """A starting node counts on a driver only if it will not be initialised without that driver's slices."""
         cluster, existing = self._cluster, self._cluster.nodes[index]
         devices = published_devices(self._slices.get(existing.name, ()))
@@ -67,7 +69,7 @@ class Inventories:
             devices = filled_in(devices, self._expected(existing.node, expected_drivers(existing.node)))
         taken = frozenset(position for position, device in enumerate(devices) if device.id in self._taken)
         coming = (daemon for daemon in self._daemon_demands if cluster.awaiting_daemon[daemon] >> index & 1)
-        inventory = Inventory(devices, taken)
+        inventory = DeviceInventory(devices, taken)
         if devices and existing.node:
             for demand in self._reader.unrecorded(existing.usage.pods, existing.node):
                 inventory = inventory.after((demand,)) or inventory
@@ -80,7 +82,7 @@ class Inventories:
         devices = self.types.of(node_or_claim.labels[NODE_POOL], instance_type)
         return tuple(device for device in devices if device.driver in drivers)
 
-    def _after(self, daemons: Iterable[Daemon], inventory: Inventory) -> Inventory:
+    def _after(self, daemons: Iterable[Daemon], inventory: DeviceInventory) -> DeviceInventory:
         for daemon in daemons:
             inventory = inventory.after(self._daemon_demands.get(daemon, ())) or inventory
         return inventory

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from moksu.api.devices import requested_drivers
 from moksu.api.pod import Pod
-from moksu.devices.counters import Demands, Inventory, count_devices
+from moksu.devices.counters import Demands, DeviceInventory, count_devices
 from moksu.planning.capacity.devices import inventories_of
 from moksu.planning.capacity.offerings import OfferingTable
 from moksu.planning.capacity.scope import Scope
@@ -118,9 +118,9 @@ class _Places:
     def __init__(self, scope: Scope, all_demands: Sequence[Demands]) -> None:
         self._scope = scope
         self._kinds = {demands: kind for kind, demands in enumerate(all_demands)}
-        inventories, numbers = inventories_of(scope.cluster), dict[Inventory, int]()
+        inventories, numbers = inventories_of(scope.cluster), dict[DeviceInventory, int]()
 
-        def numbered(own: Sequence[Inventory]) -> NDArray[np.intp]:
+        def numbered(own: Sequence[DeviceInventory]) -> NDArray[np.intp]:
             return np.array([numbers.setdefault(inventory, len(numbers)) for inventory in own], dtype=np.intp)
 
         self._of_offerings = numbered(inventories.of_offerings(scope.room))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from moksu.devices.counters import Demands, Inventory
+from moksu.devices.counters import Demands, DeviceInventory
 from moksu.devices.demands import Demand
 from moksu.planning.capacity.devices import inventories_of
 from moksu.planning.model.resource_claims import ClaimReader
@@ -20,7 +20,7 @@ def device_faults(layout: Layout) -> Iterator[PlanFault]:
     moving.update(pod.key for group in layout.plan.unschedulable for pod in group.pods if pod.node_name)
     reader = ClaimReader(layout.scope.snapshot, moving)
     homes: dict[str, int] = {}
-    sound: set[tuple[Inventory, tuple[Demands, ...]]] = set()
+    sound: set[tuple[DeviceInventory, tuple[Demands, ...]]] = set()
     for number, pods in claiming.items():
         if not pods:
             continue
@@ -43,7 +43,7 @@ def device_faults(layout: Layout) -> Iterator[PlanFault]:
             yield layout.fault(number, "its pods claim devices that it does not have")
 
 
-def _inventory(layout: Layout, number: int) -> Inventory:
+def _inventory(layout: Layout, number: int) -> DeviceInventory:
     view, inventories = layout.view(number), inventories_of(layout.scope.cluster)
     if view.choice is None:
         return inventories.of_nodes[number]
@@ -51,7 +51,7 @@ def _inventory(layout: Layout, number: int) -> Inventory:
     return inventories.of_type(view.pool, view.choice.instance_type, daemons)
 
 
-def _all_get_devices(inventory: Inventory, arrivals: Sequence[Demands]) -> bool:
+def _all_get_devices(inventory: DeviceInventory, arrivals: Sequence[Demands]) -> bool:
     for demands in arrivals:
         if (left := inventory.after(demands)) is None:
             return False

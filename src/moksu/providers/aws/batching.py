@@ -23,7 +23,7 @@ BATCH_SIZE = Histogram(
 
 
 @dataclass(frozen=True)
-class Window:
+class BatchWindow:
     """A batch closes after `idle_seconds` without a request, after `max_seconds`, or when it is full."""
 
     idle_seconds: float
@@ -37,13 +37,13 @@ class _Batch(Generic[Request, Result]):
     waiters: list[asyncio.Future[Result]] = field(default_factory=list)
 
 
-class Batcher(Generic[Key, Request, Result]):
+class CallBatcher(Generic[Key, Request, Result]):
     """`send` gets a key with its requests, and answers each, in order, with a result or an exception."""
 
     def __init__(
         self,
         name: str,
-        window: Window,
+        window: BatchWindow,
         send: Callable[[Key, list[Request]], Awaitable[Sequence[Result | Exception]]],
     ) -> None:
         self._name = name

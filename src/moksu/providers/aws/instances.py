@@ -14,14 +14,14 @@ from moksu.api import labels
 from moksu.api.nodeclaim import LAUNCHED
 from moksu.kube.store import Index
 from moksu.providers.aws import names, operations
-from moksu.providers.aws.batching import Batcher, Window
+from moksu.providers.aws.batching import BatchWindow, CallBatcher
 from moksu.providers.aws.gateway import AwsError, Gateway, Record, filters, tags_of
 from moksu.providers.base import ProviderContext
 
 log = logging.getLogger(__name__)
 
 VISIBILITY_SECONDS = 300.0
-_WINDOW = Window(idle_seconds=0.05, max_seconds=1, max_size=200)  # EC2 takes 200 filter values
+_WINDOW = BatchWindow(idle_seconds=0.05, max_seconds=1, max_size=200)  # EC2 takes 200 filter values
 
 TERMINATION_FAILURES = Counter(
     "karpenter_cloudprovider_instance_termination_failures_total",
@@ -58,8 +58,8 @@ class Instances:
     def __init__(self, context: ProviderContext, gateway: Gateway) -> None:
         self._context = context
         self._gateway = gateway
-        self._describing = Batcher("describe_instances", _WINDOW, self._describe_batch)
-        self._terminating = Batcher("terminate_instances", _WINDOW, self._terminate_batch)
+        self._describing = CallBatcher("describe_instances", _WINDOW, self._describe_batch)
+        self._terminating = CallBatcher("terminate_instances", _WINDOW, self._terminate_batch)
         self._launched_at: dict[str, float] = {}
         self.claims = Index(context.cache.claims, lambda claim: names.instance_id(claim.provider_id))
         self.last_listed: dict[str, Ec2Instance] = {}

@@ -28,7 +28,7 @@ from moksu.providers.aws.launch.launcher import Launcher
 from moksu.providers.aws.launch.outcomes import Launched, Outcomes
 from moksu.providers.aws.launch.templates import Templates
 from moksu.providers.aws.market.availability import Availability
-from moksu.providers.aws.market.feed import Feed
+from moksu.providers.aws.market.feed import MarketFeed
 from moksu.providers.aws.market.metrics import TYPE_METRICS
 from moksu.providers.aws.market.shelves import Shelves
 from moksu.providers.aws.periodic import every
@@ -62,7 +62,7 @@ class AwsProvider:
         self._availability = availability = Availability(context.offerings_changed)
         self._instances = instances = Instances(context, gateway)
         self._claim_types = ClaimTypes(context.cache, self.instance_types)
-        self.feed = Feed(context, gateway)
+        self.feed = MarketFeed(context, gateway)
         self.profiles = Profiles(gateway, cluster_name)
         self.templates = Templates(gateway, context.clock, cluster_name)
         self.status_checks = StatusChecks(context, gateway, instances, availability)

@@ -13,30 +13,30 @@ from moksu.api.podspec import ContainerPort
 _EVERY_ADDRESS = ("", "0.0.0.0")
 
 
-class Rejection(NamedTuple):
+class KubeletRejection(NamedTuple):
     reason: str
     message: str
 
 
-def rejection_of(pod: Pod, node: Node, running: Sequence[Pod]) -> Rejection | None:
+def rejection_of(pod: Pod, node: Node, running: Sequence[Pod]) -> KubeletRejection | None:
     allocatable = node.allocatable
     for name, amount in pod.requests.items():
         used, room = sum(other.requests.get(name, 0) for other in running), allocatable.get(name, 0)
         if used + amount > room:
             is_unregistered_device = "/" in name and not room
             reason = "UnexpectedAdmissionError" if is_unregistered_device else f"OutOf{name}"
-            return Rejection(reason, f"it needs {amount} of {name}, and {used} of {room} are in use")
+            return KubeletRejection(reason, f"it needs {amount} of {name}, and {used} of {room} are in use")
     required = pod.spec.affinity.node_affinity.required
     if not pod.spec.node_selector.items() <= node.labels.items():
-        return Rejection("NodeAffinity", "the node does not match its node selector")
+        return KubeletRejection("NodeAffinity", "the node does not match its node selector")
     if required and not required.matches(node.labels, node.name):
-        return Rejection("NodeAffinity", "the node does not match its node affinity")
+        return KubeletRejection("NodeAffinity", "the node does not match its node affinity")
     for taint in node.spec.taints:
         if taint.effect == NO_EXECUTE and not pod.is_static and not tolerates(pod.spec.tolerations, taint):
-            return Rejection("TaintToleration", f"it does not tolerate {taint}")
+            return KubeletRejection("TaintToleration", f"it does not tolerate {taint}")
     for port in _host_ports(pod):
         if any(_clash(port, taken) for other in running for taken in _host_ports(other)):
-            return Rejection("NodePorts", f"host port {port.host_port} is in use")
+            return KubeletRejection("NodePorts", f"host port {port.host_port} is in use")
     return None
 
 

@@ -35,7 +35,7 @@ from moksu.providers.simulated.instances import (
     key_of,
     name_in,
 )
-from moksu.providers.simulated.kubelet import Kubelet, report_readiness
+from moksu.providers.simulated.kubelet import SimulatedKubelet, report_readiness
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,9 @@ class SimulatedCloud:
         self._reflector = Reflector(client, CONFIG_MAPS, namespace=NAMESPACE)
         self._records = self._reflector.store
         self._by_reservation = Index(self._records, _reservation_of)
-        self._kubelet = Kubelet(client, cache, clock, runs=self._hosts, leases=leases) if kubelet else None
+        self._kubelet = (
+            SimulatedKubelet(client, cache, clock, runs=self._hosts, leases=leases) if kubelet else None
+        )
         self._queue = WorkQueue("simulated-cloud", self._reconcile, workers=32)
         self._joined: set[str] = set()
         self._published: set[str] = set()

@@ -14,7 +14,7 @@ from moksu.api.model import Json, Model
 from moksu.api.nodeclaim import NodeClaim
 from moksu.providers.base import Instance
 from moksu.providers.simulated.faults import NAMESPACE
-from moksu.providers.simulated.machine import Machine
+from moksu.providers.simulated.machine import SimulatedMachine
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _KEY = "instance"
 
 
 class SimulatedInstance(Model):
-    machine: Machine
+    machine: SimulatedMachine
     claim_name: str
     launched_at: float
     joins_at: float | None

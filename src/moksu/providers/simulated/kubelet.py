@@ -24,7 +24,7 @@ from moksu.kube.clock import Clock
 from moksu.kube.errors import Conflict, NotFound
 from moksu.kube.queue import WorkQueue
 from moksu.providers.simulated import pod_status
-from moksu.providers.simulated.admission import Rejection, rejection_of
+from moksu.providers.simulated.admission import KubeletRejection, rejection_of
 from moksu.providers.simulated.faults import Faults, any_match
 from moksu.providers.simulated.machine import IMAGE, SILENT_KUBELET, ready_condition
 
@@ -50,7 +50,7 @@ RENEW_SECONDS = 10
 _WORKERS = 32
 
 
-class Kubelet:
+class SimulatedKubelet:
     def __init__(
         self,
         client: Client,
@@ -172,7 +172,7 @@ class Kubelet:
         finally:
             self._starting.discard(pod.uid)
 
-    def _rejection(self, pod: Pod, node: Node) -> Rejection | None:
+    def _rejection(self, pod: Pod, node: Node) -> KubeletRejection | None:
         neighbours = self._cache.pods_by_node.get(node.name)
         running = [other for other in neighbours if other.phase == "Running" or other.uid in self._starting]
         return rejection_of(pod, node, [other for other in running if other.uid != pod.uid])
@@ -227,7 +227,7 @@ async def run_kubelet(client: Client, clock: Clock, runs: Callable[[Node], bool]
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(cache.run())
         await cache.wait_until_synced()
-        await Kubelet(client, cache, clock, runs=runs).run()
+        await SimulatedKubelet(client, cache, clock, runs=runs).run()
 
 
 async def report_readiness(client: Client, node: Node, now: float, *, alive: bool) -> None:
@@ -253,7 +253,7 @@ def _image(node: Node) -> str:
     return node.annotations.get(IMAGE, "")
 
 
-def _fields(rejection: Rejection) -> dict[str, str]:
+def _fields(rejection: KubeletRejection) -> dict[str, str]:
     return {"reason": rejection.reason, "error": rejection.message}
 
 

@@ -15,7 +15,7 @@ KUBELET_VERSION = "v1.34.3-simulated"
 SILENT_KUBELET = "NodeStatusUnknown"  # Kubernetes' reason when heartbeats stop
 
 
-class Machine(Model):
+class SimulatedMachine(Model):
     name: str
     provider_id: str
     capacity: Resources

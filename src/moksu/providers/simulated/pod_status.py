@@ -4,7 +4,7 @@ from moksu.api.model import Json
 from moksu.api.pod import Pod
 from moksu.api.podspec import Container
 from moksu.api.timestamps import format_timestamp
-from moksu.providers.simulated.admission import Rejection
+from moksu.providers.simulated.admission import KubeletRejection
 
 
 def running(pod: Pod, now: float, *, ready: bool) -> Json:
@@ -40,7 +40,7 @@ def stopped() -> Json:
     return {"status": {"phase": "Failed"}}
 
 
-def rejected(rejection: Rejection) -> Json:
+def rejected(rejection: KubeletRejection) -> Json:
     message = f"Pod was rejected: {rejection.message}"
     return {"status": {"phase": "Failed", "reason": rejection.reason, "message": message}}
 

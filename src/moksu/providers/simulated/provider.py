@@ -35,7 +35,7 @@ from moksu.providers.ranking import Ranking, record_launched_price
 from moksu.providers.simulated.cloud import SimulatedCloud
 from moksu.providers.simulated.faults import Offerings, any_match
 from moksu.providers.simulated.instances import ID_PREFIX, SimulatedInstance, name_for, name_in
-from moksu.providers.simulated.machine import Machine
+from moksu.providers.simulated.machine import SimulatedMachine
 from moksu.providers.simulated.market import SHORTAGE_MEMORY_SECONDS, Market
 from moksu.providers.simulated.region import catalog_for
 from moksu.providers.simulated.spot import by_capacity
@@ -222,7 +222,7 @@ class SimulatedProvider:
     def _describe(self, claim: NodeClaim, choice: Choice) -> SimulatedInstance:
         faults, now, name = self.cloud.faults, self._context.clock.now(), name_for(claim)
         node_class, startup_taints = self._required_class(claim), claim.spec.startup_taints or ()
-        machine = Machine(
+        machine = SimulatedMachine(
             name=name,
             provider_id=ID_PREFIX + name,
             capacity=choice.instance_type.capacity,

@@ -23,7 +23,7 @@ from moksu.kube.clock import Clock
 from moksu.kube.errors import Conflict, Forbidden
 from moksu.simulation.apiserver import admission
 from moksu.simulation.apiserver.refusals import bad_request, conflict, not_found
-from moksu.simulation.apiserver.storage import Change, Groups, Record, Table, key_of, merge
+from moksu.simulation.apiserver.storage import Groups, Record, StoredChange, Table, key_of, merge
 
 T = TypeVar("T", bound=Object)
 
@@ -165,7 +165,7 @@ class ApiServer:
         """Writes without admission."""
         self.revision += 1
         record = Record(resource, self.stamped(body))
-        self.table(resource).commit(Change(self.revision, old, record))
+        self.table(resource).commit(StoredChange(self.revision, old, record))
         return record
 
     def stamped(self, body: Json, revision: int | None = None) -> Json:
@@ -178,7 +178,7 @@ class ApiServer:
 
     def _remove(self, record: Record[Any]) -> None:
         self.revision += 1
-        self.table(record.resource).commit(Change(self.revision, record, None))
+        self.table(record.resource).commit(StoredChange(self.revision, record, None))
 
     def _mark_deleted(self, record: Record[T], grace: int) -> Record[T]:
         """A second deletion can only bring the deadline forward."""

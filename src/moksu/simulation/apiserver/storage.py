@@ -52,7 +52,7 @@ class Record(Generic[T]):
         return self.json.get("status") or {}
 
 
-class Change(NamedTuple, Generic[T]):
+class StoredChange(NamedTuple, Generic[T]):
     revision: int
     old: Record[T] | None
     new: Record[T] | None
@@ -72,10 +72,10 @@ class Table(Generic[T]):
     def __init__(self, resource: Resource[T]) -> None:
         self.resource = resource
         self.records: dict[str, Record[T]] = {}
-        self.history: deque[Change[T]] = deque()
+        self.history: deque[StoredChange[T]] = deque()
         self.forgotten_through = 0
         """A watch can resume from this revision or a later one."""
-        self.watches: dict[Callable[[Change[T]], None], None] = {}
+        self.watches: dict[Callable[[StoredChange[T]], None], None] = {}
         self._listeners: list[Listener[T]] = []
 
     def __iter__(self) -> Iterator[Record[T]]:
@@ -93,7 +93,7 @@ class Table(Generic[T]):
         for record in self:
             listener(None, record)
 
-    def commit(self, change: Change[T]) -> None:
+    def commit(self, change: StoredChange[T]) -> None:
         if change.new is not None:
             self.records[change.new.key] = change.new
         elif change.old is not None:

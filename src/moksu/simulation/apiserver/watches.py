@@ -9,7 +9,7 @@ import msgspec
 
 from moksu.simulation.apiserver.selectors import Selector
 from moksu.simulation.apiserver.server import ApiServer
-from moksu.simulation.apiserver.storage import Change, Table
+from moksu.simulation.apiserver.storage import StoredChange, Table
 
 _DEFAULT_SECONDS = 1800
 
@@ -26,7 +26,7 @@ async def watch(
     wake = asyncio.Event()
     timed_out = False
 
-    def changed(change: Change[Any]) -> None:
+    def changed(change: StoredChange[Any]) -> None:
         backlog.append(change)
         wake.set()
 
@@ -53,10 +53,10 @@ async def watch(
         del table.watches[changed]
 
 
-def _backlog(table: Table[Any], since: int) -> deque[Change[Any]]:
+def _backlog(table: Table[Any], since: int) -> deque[StoredChange[Any]]:
     if not since:
-        return deque(Change(0, None, record) for record in table)
-    missed: deque[Change[Any]] = deque()
+        return deque(StoredChange(0, None, record) for record in table)
+    missed: deque[StoredChange[Any]] = deque()
     for change in reversed(table.history):
         if change.revision <= since:
             break
@@ -64,7 +64,7 @@ def _backlog(table: Table[Any], since: int) -> deque[Change[Any]]:
     return missed
 
 
-def _event(server: ApiServer, change: Change[Any], selects: Selector) -> bytes | None:
+def _event(server: ApiServer, change: StoredChange[Any], selects: Selector) -> bytes | None:
     """An object that enters or leaves the selection is added or deleted, as far as the watcher can tell."""
     old = change.old if change.old is not None and selects(change.old) else None
     if change.new is not None and selects(change.new):

@@ -80,7 +80,7 @@ class ResourceClaims(Controller):
 
 
 @dataclass(frozen=True)
-class Reservation:
+class ClaimReservation:
     """The allocation that each of a pod's claims would have on one node."""
 
     node: Node
@@ -99,14 +99,14 @@ class Allocator:
         claims = [claim_for(self._server, pod, entry) for entry in pod.spec.resource_claims]
         return None if None in claims else list({claim.key: claim for claim in claims if claim}.values())
 
-    def reservations(self, pod: Pod, nodes: list[Node]) -> list[Reservation]:
+    def reservations(self, pod: Pod, nodes: list[Node]) -> list[ClaimReservation]:
         """An error on any one node fails the whole attempt."""
         try:
             return list(self._reservations(self.claims_of(pod) or [], nodes))
         except DeviceProblem:
             return []
 
-    def reserve(self, pod: Pod, reservation: Reservation) -> None:
+    def reserve(self, pod: Pod, reservation: ClaimReservation) -> None:
         for claim in self.claims_of(pod) or ():
             consumer = {"resource": "pods", "name": pod.name, "uid": pod.uid}
             status = {
@@ -115,7 +115,9 @@ class Allocator:
             }
             self._server.patch(RESOURCE_CLAIMS, claim.key, {"status": status}, "status")
 
-    def _reservations(self, claims: list[Record[ResourceClaim]], nodes: list[Node]) -> Iterator[Reservation]:
+    def _reservations(
+        self, claims: list[Record[ResourceClaim]], nodes: list[Node]
+    ) -> Iterator[ClaimReservation]:
         classes = {record.key: record.view for record in self._server.table(DEVICE_CLASSES)}
         allocations = [claim.view.status.allocation for claim in claims]
         selectors = [allocation.node_selector for allocation in allocations if allocation]
@@ -136,7 +138,7 @@ class Allocator:
                     {"request": pick.need.name, "driver": driver, "pool": pool, "device": name}
                     for driver, pool, name in (devices[position].id for position in pick.devices)
                 ]
-            yield Reservation(node, {key: _allocation(own, node) for key, own in results.items()})
+            yield ClaimReservation(node, {key: _allocation(own, node) for key, own in results.items()})
 
     def _claim_changed(self, old: Record[ResourceClaim] | None, new: Record[ResourceClaim] | None) -> None:
         self._taken.difference_update(old.view.device_ids if old else ())

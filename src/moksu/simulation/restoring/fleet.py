@@ -17,7 +17,7 @@ from moksu.catalog.types import InstanceType
 from moksu.planning.model.drift import drift_of
 from moksu.planning.snapshot import Snapshot
 from moksu.providers.simulated.instances import ID_PREFIX, SimulatedInstance
-from moksu.providers.simulated.machine import Machine
+from moksu.providers.simulated.machine import SimulatedMachine
 from moksu.simulation.cluster import SimulatedCluster
 from moksu.simulation.restoring.provider import RESTORED_IMAGE, RealCloud, RestoredProvider
 from moksu.simulation.restoring.writer import Writer, plain_metadata
@@ -144,7 +144,7 @@ def _instance(
 ) -> SimulatedInstance:
     taints, startup_taints = (claim.spec.taints or (), claim.spec.startup_taints or ()) if claim else ((), ())
     own = (claim.labels if claim else {}) | subject.labels
-    machine = Machine(
+    machine = SimulatedMachine(
         name=subject.name,
         provider_id=ID_PREFIX + subject.name,
         capacity=subject.capacity,

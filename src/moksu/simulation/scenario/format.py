@@ -72,7 +72,7 @@ class ZoneOutage(Model):
     lasts: Span = msgspec.field(name="for")
 
 
-class Step(Model):
+class ScenarioStep(Model):
     at: Span = 0
     every: Span | None = None
     until: Span | None = None
@@ -87,7 +87,7 @@ class Step(Model):
     new_ami: bool | None = msgspec.field(default=None, name="newAMI")
 
 
-class Variant(Model):
+class ScenarioVariant(Model):
     name: str
     pools: dict[str, dict[str, Any]] = {}
     manifests: tuple[str, ...] = ()
@@ -108,8 +108,8 @@ class ScenarioSpec(Model):
     cron_job_run_for: Span = "5m"
     start_from: str = EMPTY
     leave_out: tuple[str, ...] = ()
-    timeline: tuple[Step, ...] = ()
-    variants: tuple[Variant, ...] = ()
+    timeline: tuple[ScenarioStep, ...] = ()
+    variants: tuple[ScenarioVariant, ...] = ()
 
 
 class ScenarioObject(Object):

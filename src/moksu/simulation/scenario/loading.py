@@ -26,7 +26,14 @@ from moksu.providers.aws.catalog.regions import infer_region
 from moksu.simulation.apiserver.storage import merge
 from moksu.simulation.restoring import moment_of
 from moksu.simulation.restoring.fleet import ANY_NODE_CLASS
-from moksu.simulation.scenario.format import KIND, MAX_REPLICAS, NODES, ScenarioSpec, Variant, decode_scenario
+from moksu.simulation.scenario.format import (
+    KIND,
+    MAX_REPLICAS,
+    NODES,
+    ScenarioSpec,
+    ScenarioVariant,
+    decode_scenario,
+)
 from moksu.simulation.scenario.real_start import LiveCluster, RealStart, snapshot_at_start
 from moksu.simulation.scenario.timeline import Timeline, span_at
 from moksu.simulation.virtual_time import START
@@ -93,7 +100,7 @@ class _Reader:
         catalog = catalog or self._catalog(written)
         shared = tuple(document for document in written.documents if document.kind not in spec.leave_out)
         runs: list[Run] = []
-        for index, variant in enumerate(spec.variants or (Variant(name="as written"),)):
+        for index, variant in enumerate(spec.variants or (ScenarioVariant(name="as written"),)):
             path = ("spec", "variants", index) if spec.variants else ("spec",)
             if any(run.name == variant.name for run in runs):
                 raise document.error((*path, "name"), "another variant has this name")
@@ -132,7 +139,9 @@ class _Reader:
                 raise self._document.error((*path, "manifests", index), str(error)) from None
             yield from (each for each in documents if each.kind != KIND)
 
-    def _run(self, path: FieldPath, variant: Variant, shared: tuple[Document, ...], catalog: Catalog) -> Run:
+    def _run(
+        self, path: FieldPath, variant: ScenarioVariant, shared: tuple[Document, ...], catalog: Catalog
+    ) -> Run:
         own = from_documents(self._read(path, variant.manifests), self._warn).documents
         replaced = {each.label for each in own}
         documents = [*(each for each in shared if each.label not in replaced), *own]
@@ -164,7 +173,7 @@ class _Reader:
         return RealStart(snapshot=snapshot, now=now, manifests=manifests)
 
     def _with_pool_changes(
-        self, path: FieldPath, variant: Variant, documents: list[Document]
+        self, path: FieldPath, variant: ScenarioVariant, documents: list[Document]
     ) -> list[Document]:
         pools = {each.name: each for each in documents if each.kind == NODE_POOLS.kind}
         changed = {}

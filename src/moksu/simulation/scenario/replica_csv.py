@@ -33,7 +33,7 @@ _NAMED_MONTH = re.compile(rf"([0-9]{{1,2}})[- ]({'|'.join(_MONTHS)})[a-z]*[- ]",
 _WHOLE = re.compile(r"\+?([0-9]{1,9})(?:[.,](?:0{1,2}|0{4,}))?")
 
 
-class Sample(NamedTuple):
+class ReplicaSample(NamedTuple):
     seconds: float
     workload: str
     replicas: int
@@ -50,14 +50,14 @@ class _LineError(InputError):
         self.line = line
 
 
-def read_samples(name: str, text: str, workloads: Collection[str]) -> list[Sample]:
+def read_samples(name: str, text: str, workloads: Collection[str]) -> list[ReplicaSample]:
     """In order of time. `workloads` are the names that a column may have. An empty cell changes nothing."""
     try:
         delimiter, header, rows = _table(text, workloads)
         clock, columns = _columns(header, rows, workloads)
         moments = _moments(header.cells[clock].lower(), [_Row(row.line, [_cell(row, clock)]) for row in rows])
         samples = [
-            Sample(moment, workload, _count(row.line, workload, _cell(row, index), delimiter))
+            ReplicaSample(moment, workload, _count(row.line, workload, _cell(row, index), delimiter))
             for moment, row in zip(moments, rows, strict=True)
             for index, workload in columns.items()
             if _cell(row, index)

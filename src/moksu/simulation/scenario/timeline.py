@@ -35,7 +35,7 @@ from moksu.simulation.scenario.actions import (
     StartJob,
 )
 from moksu.simulation.scenario.cron_jobs import cron_job_of
-from moksu.simulation.scenario.format import DAY, Curve, ScenarioSpec, Span, Step, parse_span
+from moksu.simulation.scenario.format import DAY, Curve, ScenarioSpec, ScenarioStep, Span, parse_span
 
 Timed = tuple[float, Action]
 
@@ -88,7 +88,7 @@ class Timeline:
         streams = [step(random.Random(f"{seed} step {index}")) for index, step in enumerate(self._steps)]
         return heapq.merge(*streams, self._cron_jobs, key=lambda timed: timed[0])
 
-    def _compile(self, path: FieldPath, step: Step) -> Callable[[random.Random], Iterable[Timed]]:
+    def _compile(self, path: FieldPath, step: ScenarioStep) -> Callable[[random.Random], Iterable[Timed]]:
         written = self._scenario.body["spec"]["timeline"][path[-1]]
         if sum(bool(written.get(name)) for name in _ACTIONS) != 1:
             raise self._scenario.error(path, f"needs exactly one of {', '.join(_ACTIONS)}")
@@ -110,7 +110,7 @@ class Timeline:
         action = self._single(path, step)
         return lambda _: ((moment, action) for moment in moments())
 
-    def _schedule(self, path: FieldPath, step: Step) -> tuple[float, float, float | None]:
+    def _schedule(self, path: FieldPath, step: ScenarioStep) -> tuple[float, float, float | None]:
         start = self._span((*path, "at"), step.at)
         if start >= self._duration:
             raise self._scenario.error((*path, "at"), "is not before the end of the scenario")
@@ -125,7 +125,7 @@ class Timeline:
             raise self._scenario.error((*path, "until"), "ends a repeat, so it needs every")
         return start, min(end, self._duration), period
 
-    def _single(self, path: FieldPath, step: Step) -> Action:
+    def _single(self, path: FieldPath, step: ScenarioStep) -> Action:
         if scale := step.scale:
             workload = self._find((*path, "scale", "workload"), scale.workload, self._scalable, "workload")
             return self._set_replicas(workload, scale.replicas)

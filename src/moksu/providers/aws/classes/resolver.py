@@ -22,7 +22,7 @@ from moksu.providers.aws.classes.validation import Validator, check_fields
 from moksu.providers.aws.cluster import ClusterLookup
 from moksu.providers.aws.gateway import AwsError, Gateway
 from moksu.providers.aws.market.availability import Availability
-from moksu.providers.aws.market.feed import Feed
+from moksu.providers.aws.market.feed import MarketFeed
 from moksu.providers.aws.market.shelves import Shelves
 from moksu.providers.base import CloudError, ProviderContext
 
@@ -44,7 +44,7 @@ class Resolver:
         cluster: ClusterLookup,
         profiles: Profiles,
         validator: Validator,
-        feed: Feed,
+        feed: MarketFeed,
         shelves: Shelves,
         availability: Availability,
     ) -> None:

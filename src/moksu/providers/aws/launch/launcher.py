@@ -16,14 +16,14 @@ from moksu.api.quantity import PODS
 from moksu.catalog.types import Choice, InstanceType
 from moksu.kube.patches import set_annotations
 from moksu.providers.aws import names
-from moksu.providers.aws.batching import Batcher, Window
+from moksu.providers.aws.batching import BatchWindow, CallBatcher
 from moksu.providers.aws.catalog.class_capacity import PARTITION, PLACEMENT_GROUP_ID
 from moksu.providers.aws.catalog.tenancy import TENANCY
 from moksu.providers.aws.classes import hashing
 from moksu.providers.aws.classes.resolved import ResolvedClass
 from moksu.providers.aws.launch.attempts import LAUNCH_ATTEMPT, Attempt, pending_token, saved_attempt
 from moksu.providers.aws.launch.order import Order, in_one_place, order_for, shortlist
-from moksu.providers.aws.launch.outcomes import Launched, Outcome, Outcomes
+from moksu.providers.aws.launch.outcomes import Launched, LaunchOutcome, Outcomes
 from moksu.providers.aws.launch.request import RequestWriter, template_names
 from moksu.providers.aws.launch.templates import Templates
 from moksu.providers.aws.market.availability import Availability
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 Stock = Callable[[NodeClaim], Awaitable[tuple[ResolvedClass, tuple[InstanceType, ...]]]]
 """A claim's class, ready to launch, and its types."""
 
-_WINDOW = Window(idle_seconds=0.05, max_seconds=1, max_size=50)
+_WINDOW = BatchWindow(idle_seconds=0.05, max_seconds=1, max_size=50)
 _MAX_ATTEMPTS = 8
 _SHORTLISTS_KEPT = 256
 _SHARED_LABELS = (PLACEMENT_GROUP_ID, PARTITION, TENANCY)
@@ -57,7 +57,7 @@ class Launcher:
         self._outcomes = outcomes
         self._availability = availability
         self._writer = RequestWriter(templates, use_reservations=context.settings.gates.reserved_capacity)
-        self._batcher = Batcher("create_fleet", _WINDOW, self._send_batch)
+        self._batcher = CallBatcher("create_fleet", _WINDOW, self._send_batch)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._shortlists: dict[object, list[Choice]] = {}
         self._inherited: dict[str, Attempt] | None = None
@@ -84,7 +84,7 @@ class Launcher:
         cached = self._context.cache.claims.get(claim.name)
         return cached if cached and cached.uid == claim.uid else claim
 
-    def _unclaimed(self, outcome: Outcome, attempt: Attempt, claim: NodeClaim) -> Launched | None:
+    def _unclaimed(self, outcome: LaunchOutcome, attempt: Attempt, claim: NodeClaim) -> Launched | None:
         """Slots shift once EC2 has forgotten a long-dead instance, so one may point at another claim's."""
         launched = outcome.instance_for(attempt, claim.uid)
         owner = launched and self._context.cache.claims_by_provider_id.first(
@@ -155,11 +155,11 @@ class Launcher:
 
     async def _send_batch(
         self, order: Order, claims: list[NodeClaim]
-    ) -> list[tuple[Attempt | None, Outcome] | Exception]:
+    ) -> list[tuple[Attempt | None, LaunchOutcome] | Exception]:
         """No attempt means that the order went stale before it was sent."""
         subnets = self._availability.usable_subnets(order.resolved.subnets)
         if any(choice.offering.zone not in subnets for choice in order.choices):
-            return [(None, Outcome())] * len(claims)
+            return [(None, LaunchOutcome())] * len(claims)
         self._outcomes.zone_ids.update({zone: subnet.zone_id for zone, subnet in subnets.items()})
         # Any zone may get all the instances, so each is charged for them until the answer comes.
         pods = {choice.instance_type.name: choice.instance_type.capacity[PODS] for choice in order.choices}
@@ -170,7 +170,7 @@ class Launcher:
             self._availability.take_addresses(subnet_id, addresses)
         try:
             attempt, failures = await self._save_attempt(order, claims, subnets)
-            outcome = await self._outcomes.send(attempt) if attempt else Outcome()
+            outcome = await self._outcomes.send(attempt) if attempt else LaunchOutcome()
         finally:
             for subnet_id, addresses in charged.items():
                 self._availability.take_addresses(subnet_id, -addresses)

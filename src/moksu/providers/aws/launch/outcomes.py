@@ -59,7 +59,7 @@ class Launched:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class LaunchOutcome:
     instances: tuple[Launched, ...] = ()
     shortage: str = ""
     """The codes with which EC2 said that it lacked capacity."""
@@ -86,28 +86,28 @@ class Outcomes:
         self._gateway = gateway
         self._instances = instances
         self._availability = availability
-        self._tasks: dict[str, asyncio.Task[Outcome]] = {}
+        self._tasks: dict[str, asyncio.Task[LaunchOutcome]] = {}
         self._sent_at: dict[str, float] = {}
         self.zone_ids: dict[str, str] = {}
 
-    async def send(self, attempt: Attempt) -> Outcome:
+    async def send(self, attempt: Attempt) -> LaunchOutcome:
         """For an attempt that has just been saved."""
         return await self._once(attempt, self._send)
 
-    async def resume(self, attempt: Attempt) -> Outcome:
+    async def resume(self, attempt: Attempt) -> LaunchOutcome:
         """For one that may or may not have reached EC2."""
         return await self._once(attempt, self._resume)
 
-    async def peek(self, attempt: Attempt) -> Outcome | None:
+    async def peek(self, attempt: Attempt) -> LaunchOutcome | None:
         """Without launching anything. None while it cannot be told."""
         if attempt.token in self._tasks:
             return await self.resume(attempt)
         return self._conclusive(attempt, await self._instances.launched_by(attempt.token))
 
     async def _once(
-        self, attempt: Attempt, learn: Callable[[Attempt], Coroutine[Any, Any, Outcome]]
-    ) -> Outcome:
-        def done(task: asyncio.Task[Outcome]) -> None:
+        self, attempt: Attempt, learn: Callable[[Attempt], Coroutine[Any, Any, LaunchOutcome]]
+    ) -> LaunchOutcome:
+        def done(task: asyncio.Task[LaunchOutcome]) -> None:
             if task.cancelled() or task.exception():
                 del self._tasks[attempt.token]
             else:
@@ -118,7 +118,7 @@ class Outcomes:
             self._tasks[attempt.token].add_done_callback(done)
         return await asyncio.shield(self._tasks[attempt.token])
 
-    async def _resume(self, attempt: Attempt) -> Outcome:
+    async def _resume(self, attempt: Attempt) -> LaunchOutcome:
         found = await self._instances.launched_by(attempt.token)
         if outcome := self._conclusive(attempt, found):
             return outcome
@@ -127,13 +127,15 @@ class Outcomes:
             raise outcome.error or CloudError("EC2's answer leaves out instances that it lists")
         return outcome
 
-    def _conclusive(self, attempt: Attempt, found: Sequence[Ec2Instance]) -> Outcome | None:
+    def _conclusive(self, attempt: Attempt, found: Sequence[Ec2Instance]) -> LaunchOutcome | None:
         sent_at = self._sent_at.get(attempt.token, attempt.started_at)
         if len(found) < len(attempt.claims) and self._context.clock.now() < sent_at + SETTLED_SECONDS:
             return None
-        return Outcome(tuple(sorted(Launched(i.id, i.type, i.zone, i.image_id, i.ending) for i in found)))
+        return LaunchOutcome(
+            tuple(sorted(Launched(i.id, i.type, i.zone, i.image_id, i.ending) for i in found))
+        )
 
-    async def _send(self, attempt: Attempt) -> Outcome:
+    async def _send(self, attempt: Attempt) -> LaunchOutcome:
         now = self._context.clock.now()
         self._sent_at = {token: at for token, at in self._sent_at.items() if now < at + SETTLED_SECONDS}
         try:
@@ -147,7 +149,7 @@ class Outcomes:
             raise CloudError("CreateFleet reported neither instances nor errors")
         return self._read(attempt, answer)
 
-    def _read(self, attempt: Attempt, answer: Record) -> Outcome:
+    def _read(self, attempt: Attempt, answer: Record) -> LaunchOutcome:
         overrides = {(each["InstanceType"], each["SubnetId"]): each for each in overrides_of(attempt.request)}
 
         def override_of(entry: Record) -> Record:
@@ -180,7 +182,7 @@ class Outcomes:
             if entry["ErrorCode"] in quotas.ERROR_CODES
             for offered in _concerned(attempt, override_of(entry))
         }
-        return Outcome(tuple(sorted(launched)), shortage, error, tuple(sorted(exceeded)))
+        return LaunchOutcome(tuple(sorted(launched)), shortage, error, tuple(sorted(exceeded)))
 
     def _block(self, attempt: Attempt, error: Record, override: Record) -> bool:
         """Rules out what an error shows to be unavailable. False if it is not about capacity."""

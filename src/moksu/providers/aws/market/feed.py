@@ -28,7 +28,7 @@ ESTIMATED = Gauge(
 )
 
 
-class Feed:
+class MarketFeed:
     def __init__(self, context: ProviderContext, gateway: Gateway) -> None:
         if context.catalog and context.catalog.region != gateway.region:
             raise InputError(

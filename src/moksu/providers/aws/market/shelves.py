@@ -17,7 +17,7 @@ from moksu.providers.aws.catalog.tenancy import TenancyDemand
 from moksu.providers.aws.classes.resolved import ResolvedClass
 from moksu.providers.aws.market.availability import Availability, scope_of
 from moksu.providers.aws.market.class_types import class_types
-from moksu.providers.aws.market.feed import Feed
+from moksu.providers.aws.market.feed import MarketFeed
 from moksu.providers.aws.market.observed import ObservedCapacity
 from moksu.providers.base import ProviderContext
 
@@ -35,7 +35,7 @@ class _Shelf:
 
 
 class Shelves:
-    def __init__(self, context: ProviderContext, feed: Feed, availability: Availability) -> None:
+    def __init__(self, context: ProviderContext, feed: MarketFeed, availability: Availability) -> None:
         self._context = context
         self._feed = feed
         self._availability = availability
