@@ -23,6 +23,8 @@ from moksu.planning.snapshot import Snapshot
 _REMOVAL_TRIALS = 8
 _SINGLE_TRIALS = 3
 _SMALL_TRIAL_PODS = 24
+# A target that takes more turns of the budget than this is far.
+_FAR_TURNS = 3
 # A node that is unwanted already counts as this much dearer, so that near ties do not move the marks about.
 _UNWANTED_PREMIUM = 1.02
 
@@ -167,6 +169,11 @@ class StepSearch:
         later = [node.name for node in target.removed]
         churning = self._survey.snapshot.load.churning
         steps = [self._removing(ready, closed=() if churning else later)]
+        # Nodes that fit just one turn's pods are small, and would be merged again, so a far target buys its own.
+        in_reach = ready == target.removed != first
+        is_far = in_reach and not churning and len(ready) > _FAR_TURNS * len(first)
+        if steps[0] is None and is_far and (step := self._leading_on(target)):
+            return step
         if steps[0] is None or len(steps[0].removed) < len(first):
             parts = [*_halves(first), *([node] for node in ready[1:_SINGLE_TRIALS])]
             replacements = (
@@ -174,7 +181,7 @@ class StepSearch:
             )
             steps.append(next(filter(None, replacements), None))
         best = max(filter(None, steps), key=lambda step: step.worth, default=None)
-        if best is None and ready == target.removed != first:
+        if best is None and in_reach and not is_far:
             best = self._leading_on(target)
         return best or (None if churning else self._removing(ready))
 
