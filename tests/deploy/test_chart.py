@@ -63,8 +63,8 @@ def test_rbac_is_exactly_what_the_settings_need(settings):
     assert granted(chart) == set(needed_rights(parsed, parsed.core.leader_election_namespace))
 
 
-def test_binding_and_surge_rights_come_and_go_with_their_settings():
-    on, off = render(), render(settings={"bindPods": False, "surge": False})
+def test_rights_over_pods_come_and_go_with_their_settings():
+    on, off = render(), render(settings={"bindPods": False, "surge": False, "nudgePods": False})
     assert granted(on) - granted(off) == {Right("", "pods/binding", "create"), Right("", "pods", "patch")}
 
 

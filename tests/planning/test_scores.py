@@ -116,3 +116,12 @@ def test_spot_is_planned_on_a_size_with_cheap_fallbacks_rather_than_on_one_cheap
     result = plan(pool(), *replicas("web", 2, "4"), types=[lone, *dear, *halves])
 
     assert (bought(result), result.hourly_cost) == (["half0"] * 2, 0.2)
+
+
+def test_dear_fallbacks_never_make_a_pool_that_allows_spot_buy_on_demand():
+    small = instance_type("small", 4, "16Gi", 0.2, spot=0.08)
+    large = [instance_type(f"large{index}", 16, "64Gi", 0.8, spot=0.32) for index in range(15)]
+
+    [node] = plan(pool(), pod("web", "3"), types=[small, *large]).new_nodes
+
+    assert (node.choice.offering.capacity_type, node.price) == ("spot", 0.08)

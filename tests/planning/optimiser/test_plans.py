@@ -35,13 +35,18 @@ def left_out(plan):
     return sum(len(each.pods) for each in plan.unschedulable)
 
 
+def score(plan):
+    """What the optimiser lowers: the price, with spot at what its launch is likely to cost."""
+    return sum(node.score for node in plan.new_nodes)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_every_plan_passes_the_verifier_and_never_loses_to_the_simple_path(seed):
     snapshot = random_snapshot(Random(seed))
     simple = plan_provisioning(snapshot, b.NOW, SETTINGS, optimise=False)
     best = plan_provisioning(snapshot, b.NOW, SETTINGS)
     assert best.verifier_failures == simple.verifier_failures == ()
-    assert (left_out(best), best.hourly_cost) <= (left_out(simple), simple.hourly_cost + 1e-9)
+    assert (left_out(best), score(best)) <= (left_out(simple), score(simple) + 1e-9)
     assert (best.lower_bound or 0) <= best.hourly_cost + 1e-9
 
 

@@ -27,7 +27,7 @@ class Settings:
     simulated: SimulatedSettings = field(default_factory=SimulatedSettings)
     inert: InertSettings = field(default_factory=InertSettings)
     declared: tuple[object, ...] = ()
-    """The groups that providers declare."""
+    """The groups that providers declare, where they differ from their defaults."""
     given: Mapping[str, str] = field(default_factory=dict, compare=False)
     """By field name, the text of each setting that a flag or a variable gave."""
 
@@ -78,4 +78,5 @@ def parse_settings(flags: Mapping[str, str], environment: Mapping[str, str] | No
                 raise InputError(f"{source}: {error}") from None
         groups[group_name] = group(**values)
     built_in = {name: groups.pop(name) for name in _BUILT_IN}
-    return Settings(**built_in, declared=tuple(groups.values()), given=given)
+    changed = (values for values in groups.values() if values != type(values)())
+    return Settings(**built_in, declared=tuple(changed), given=given)

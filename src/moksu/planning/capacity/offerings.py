@@ -4,6 +4,7 @@ The table is sorted by cost, so the lowest bit of any set of offerings is its ch
 offerings too, because a NodeClaim must be right even if one of them comes back.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -32,6 +33,8 @@ from moksu.planning.model.pool_rules import PoolRules, pool_rules
 from moksu.planning.snapshot import Snapshot
 
 _LAUNCH_ORDER = {capacity_type: rank for rank, capacity_type in enumerate(keys.CAPACITY_TYPES)}
+# A pool that allows both gets spot, as with Karpenter, however dear a type's fallbacks are.
+_SPOT_FIRST = 0.99
 
 
 @dataclass(slots=True, eq=False)
@@ -263,20 +266,21 @@ def _offerings_of(pool: PoolRules, scoring: Scoring, asked: Sequence[Combination
 def _count_spot_fallbacks(offerings: Iterable[PoolOffering]) -> None:
     """Estimated spot prices are all one share of on-demand, and say nothing of the market."""
     groups: dict[tuple[int, str | None, bool], list[PoolOffering]] = defaultdict(list)
+    on_demand: dict[tuple[str, str], float] = {}
     for offering in offerings:
-        listed = offering.instance_type
-        if (
-            offering.offering.capacity_type == keys.SPOT
-            and offering.offering.available
-            and not listed.estimated_prices
-        ):
+        listed, offer = offering.instance_type, offering.offering
+        if offer.capacity_type == keys.ON_DEMAND:
+            on_demand[offering.pool.name, listed.name] = offering.cost
+        elif offer.capacity_type == keys.SPOT and offer.available and not listed.estimated_prices:
             groups[id(offering.labels), listed.labels.get(keys.ARCH), is_last_resort(listed)].append(offering)
     for (_, _, last_resort), alike in groups.items():
         if not last_resort:
             scores = np.array([offering.cost for offering in alike])
             likely = likely_scores([offering.instance_type for offering in alike], scores)
             for offering, score in zip(alike, likely.tolist(), strict=True):
-                offering.cost, offering.fallback_cost = score, score - offering.cost
+                twin = on_demand.get((offering.pool.name, offering.instance_type.name), math.inf)
+                cost = max(offering.cost, min(score, _SPOT_FIRST * twin))
+                offering.cost, offering.fallback_cost = cost, cost - offering.cost
 
 
 def _committed(offering: PoolOffering, commitment: Commitment) -> PoolOffering:
