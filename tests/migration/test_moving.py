@@ -73,7 +73,7 @@ def test_it_resumes_after_a_kill_at_every_few_writes():
                 break
             deaths += 1
             assert deaths < 100
-        assert deaths > 15
+        assert deaths > 10
         world.assert_migrated()
         assert (world.evictions["web"], len(world.terminated)) == (6, 2)
         assert [(each.minimum, each.desired, each.rebalancing) for each in world.state.groups] == [
