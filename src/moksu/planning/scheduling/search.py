@@ -85,6 +85,8 @@ def search(schedule: Schedule, to_beat: Score) -> bool:
     schedule.undo_to(0)
     for index, variant, count in settled:
         schedule.put(schedule.existing(index), variant, count)
+    # A pod that is stuck for good would have every placement of the others tried, at each retry.
+    state.pods = [pod for pod in pods if not pod.optional or state.may_fit(pod)]
     state.explore(0, [])
     return bool(state.best_moves) and all(map(state.make, state.best_moves))
 
@@ -116,6 +118,13 @@ class _Search:
                 schedule.undo_to(mark)
         if self.pods[position].optional:
             self.explore(position + 1, moves)
+
+    def may_fit(self, pod: _Pod) -> bool:
+        """Other pods only take room away, unless a rule ties this one to them."""
+        mark = self.schedule.mark()
+        fits = any(map(self.make, list(self._moves(pod))))
+        self.schedule.undo_to(mark)
+        return fits or is_entangled(pod.variant.pod_class, self.schedule.topology)
 
     def make(self, move: _Move) -> bool:
         schedule, variant = self.schedule, move.pod.variant
