@@ -47,7 +47,7 @@ bench: setup ## Benchmark the planner; ARGS="--cases DIR --catalog FILE" takes o
 soak: setup ## Run 2,000 seeded fault runs
 	$(BIN)/python -m tests.faults.soak --seeds 2000
 
-fuzz: setup ## Fuzz one reader for ten minutes; TARGET is quantity, duration, schedule, manifest, terraform or user-data
+fuzz: setup ## Fuzz one reader for ten minutes; docs/reliability.md lists each TARGET
 	$(UV) run --frozen --with atheris python -m fuzz $(TARGET)
 
 $(UV):

@@ -1,23 +1,32 @@
 """One function for each reader, with inputs to start from. Only MoksuError may come out of any."""
 
 import contextlib
+import io
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
+from moksu.advice.check.baseline import read_baseline
 from moksu.advice.snapshots import SnapshotBuilder
+from moksu.api.devices import NodeDevice
 from moksu.api.duration import parse_duration_or_never
 from moksu.api.errors import MoksuError
 from moksu.api.nodeclass import Kubelet
 from moksu.api.quantity import format_amount, parse_amount
 from moksu.api.schedule import Window, parse_schedule
 from moksu.api.settings import parse_settings
+from moksu.api.settings.scheduler_config import parse_scheduler_config
 from moksu.api.text import decode_text
-from moksu.catalog.file import TypeEntry, type_from_entry
+from moksu.catalog.file import TypeEntry, load_catalog, type_from_entry
 from moksu.catalog.types import Catalog
+from moksu.devices.selectors import accepts
 from moksu.manifests.conversion import to_v1
 from moksu.manifests.files import parse_documents
 from moksu.manifests.hcl import embedded_documents
+from moksu.manifests.large_json import read_large_json
 from moksu.manifests.loading import decode_all, latest_of_each
 from moksu.manifests.tolerant import Loader
 from moksu.manifests.writer import to_yaml
@@ -34,6 +43,17 @@ _BUILDER = SnapshotBuilder(
 )
 _CLUSTER = Cluster(
     name="test", endpoint="https://127.0.0.1", ca_bundle="Y2E=", version="1.34", service_cidr="10.100.0.0/16"
+)
+_GPU = msgspec.convert(
+    {
+        "driver": "gpu.example.com",
+        "device": {
+            "name": "gpu-0",
+            "attributes": {"model": {"string": "a100"}, "v": {"version": "1.2.3"}, "index": {"int": 0}},
+            "capacity": {"memory": {"value": "80Gi"}},
+        },
+    },
+    NodeDevice,
 )
 
 
@@ -96,6 +116,28 @@ def user_data(data: bytes) -> None:
             render(family, boot)
 
 
+def selector(data: bytes) -> None:
+    accepts(_text(data), _GPU)
+
+
+def scheduler_config(data: bytes) -> None:
+    parse_scheduler_config(_text(data))
+
+
+def dump(data: bytes) -> None:
+    """The reader of dumps that are too large to hold."""
+    list(read_large_json("in", data[:8], io.BytesIO(data[8:])))
+
+
+def _from_file(read: Callable[[Path], object]) -> Callable[[bytes], None]:
+    def target(data: bytes) -> None:
+        with tempfile.NamedTemporaryFile() as file:
+            Path(file.name).write_bytes(data)
+            read(Path(file.name))
+
+    return target
+
+
 def _manifest_seeds() -> tuple[str, ...]:
     files = [*sorted(ROOT.glob("examples/*.yaml")), ROOT / "fuzz" / "seeds.yaml"]
     documents = [file.read_text().split("\n---\n") for file in files]
@@ -121,7 +163,37 @@ _TERRAFORM_SEEDS = (
     'spec = {maxUnavailable = -1.5, selector = {matchLabels = {(k) = "\\u00e9", a = [true, null]}}}})\n',
 )
 
+_SELECTOR_SEEDS = (
+    'device.driver == "gpu.example.com" && device.attributes["gpu.example.com"].model.startsWith("a")',
+    'device.capacity["gpu.example.com"].memory.compareTo(quantity("1.5Gi").add(3)) >= 0',
+    'cel.bind(a, device.attributes["gpu.example.com"], a.v.isGreaterThan(semver("1.0.0-rc.1")) || has(a.x))',
+    '[1, 2].all(n, isQuantity("1e3") && quantity("9k").asInteger() > n && semver("v1.2", true).major() == 1)',
+)
+
+_DUMP_SEEDS = (
+    '{"kind": "List", "items": [{"metadata": {"uid": "1", "annotations": {}, "ownerReferences": [{}]}, "spec": '
+    '{"containers": [{"env": []}], "volumes": [{"secret": 1.5}]}, "status": {"conditions": [{"type": "Ready"}]}}]}',
+    '[{"metadata": {"uid": "\\u00e9"}}, null] {"a": 1e3}',
+)
+
+_CATALOG_SEEDS = (
+    '{"region": "r", "zones": ["a"], "instanceTypes": [{"name": "m", "labels": {"a": "b"}, "capacity": {"cpu": 4, '
+    '"memory": "16Gi"}, "allocatable": {"cpu": "3900m"}, "prices": {"spot": 0.1, "on-demand": null}, '
+    '"cpuPerformance": 1.2, "interruptionRate": 0.05, "offerings": [{"zone": "a", "capacityType": "reserved", '
+    '"price": 0, "remaining": 2}]}]}',
+)
+
+_SPREAD_SEED = (
+    "podTopologySpread:\n  defaultConstraints:\n"
+    "  - {maxSkew: 1, topologyKey: zone, whenUnsatisfiable: ScheduleAnyway}\n"
+)
+
 TARGETS = {
+    "selector": Target(selector, _SELECTOR_SEEDS, 300),
+    "scheduler-config": Target(scheduler_config, (_SPREAD_SEED,), 400),
+    "dump": Target(dump, _DUMP_SEEDS, 600),
+    "catalog": Target(_from_file(load_catalog), _CATALOG_SEEDS, 800),
+    "baseline": Target(_from_file(read_baseline), ('{"findings": [{"rule": "a", "object": "b"}]}',), 200),
     "terraform": Target(terraform, _TERRAFORM_SEEDS, 2000),
     "quantity": Target(quantity, ("500m", "1.5Gi", "1e3", "-.5E", "+12k"), 80),
     "duration": Target(duration, ("1h30m", "1.5s", "Never", "-10µs", "0"), 80),
