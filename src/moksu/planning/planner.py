@@ -30,6 +30,7 @@ from moksu.planning.scheduling.parts import independent_parts, joined
 from moksu.planning.scheduling.pending import pods_to_place, without_ending_pods
 from moksu.planning.scheduling.refusals import narrow
 from moksu.planning.scheduling.schedule import Schedule
+from moksu.planning.scheduling.spot_variety import vary_spot_types
 from moksu.planning.scheduling.spread_price import spread_within_price
 from moksu.planning.snapshot import Snapshot
 from moksu.planning.verifier import PlanFault, verify
@@ -71,7 +72,9 @@ def _provision(
 ) -> Plan:
     scope, classes = prepare(snapshot, pods, now, settings)
     solve = partial(_plan, classes=classes, pending=True, optimise=optimise)
-    return spread_within_price(scope, classes, solve) if optimise else solve(scope)
+    if not optimise:
+        return solve(scope)
+    return vary_spot_types(scope, classes, spread_within_price(scope, classes, solve))
 
 
 def plan_placement(

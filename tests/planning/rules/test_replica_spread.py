@@ -109,3 +109,23 @@ def test_a_moved_pod_keeps_only_the_preferences_that_it_enjoys():
     wish = {"podAntiAffinity": {PREFERRED: [{"weight": 100, "podAffinityTerm": term("web")}]}}
     assert bought(moved(["a", "a", "a"], affinity=wish)) == ["c4"]
     assert bought(moved(["a", "b", "c"], affinity=wish)) == ["c4", "c4", "c4"]
+
+
+@pytest.mark.parametrize(
+    ("twin_price", "flags", "types"),
+    [
+        (0.0505, {}, ["one", "twin"]),
+        (0.06, {}, ["one", "one"]),
+        (0.0505, {"spread_replicas": "false"}, ["one", "one"]),
+    ],
+)
+def test_spot_replicas_in_one_zone_get_two_types_where_that_is_free(twin_price, flags, types):
+    offered = [
+        b.instance_type(name, 2, "8Gi", 0.1, spot=price, zones=b.ZONES[:1])
+        for name, price in (("one", 0.05), ("twin", twin_price))
+    ]
+
+    result = plan(b.pool(), *b.replicas("web", 2, "2"), types=offered, **flags)
+
+    assert bought(result) == types
+    assert any(listed(node, keys.INSTANCE_TYPE) == {"twin"} for node in result.new_nodes) == ("twin" in types)

@@ -58,6 +58,19 @@ def replica_caps(
     return found
 
 
+def spread_workloads(scope: Scope, classes: Sequence[PodClass]) -> list[WorkloadId]:
+    """Lists the workloads of these classes that get the default spreading."""
+    real = (pod_class for pod_class in classes if not (pod_class.virtual or pod_class.problem))
+    firsts = {
+        pod_class.pods[0].workload_id: pod_class for pod_class in real if is_replicated(pod_class.pods[0])
+    }
+    return [
+        workload
+        for workload, pod_class in firsts.items()
+        if _is_spread(scope, pod_class, scope.cluster.nodes_of(workload))
+    ]
+
+
 def _caps_of(
     scope: Scope, workload: WorkloadId, own: Sequence[PodClass], spreading: Spreading
 ) -> ReplicaCaps | None:
