@@ -8,6 +8,9 @@ batchIdleDuration:
 batchMaxDuration:
   variable: BATCH_MAX_DURATION
   default: 10s
+widenBatches:
+  variable: MOKSU_WIDEN_BATCHES
+  default: "true"
 holdDuration:
   variable: MOKSU_HOLD_DURATION
   default: 2m

@@ -17,8 +17,10 @@ class LoadTrend:
     churning: bool = False
     """Pods keep coming and going by themselves."""
     horizon: float = HOUR
-    """How many seconds a saving can be expected to last before new pods need its room."""
+    """How many seconds a saving can be expected to last before the load has changed."""
     headroom: tuple[Pod, ...] = ()
     """Pods that exist only in plans, and stand for those that the next minute may bring."""
+    least_cpus: float = 0.0
+    """A smaller node than this would be full at once."""
     moved: Mapping[str, float] = field(default_factory=dict)
     """When each pod that took an evicted pod's place was created, by key."""

@@ -9,9 +9,11 @@ from moksu.api import resources
 from moksu.api.core import DISRUPTED
 from moksu.controllers.disruption.release import release_all
 from moksu.planning.model.deletion_costs import DELETION_COST, NUDGED
+from moksu.planning.model.load_history import LoadHistory
 from moksu.planning.model.records import BACK_OFF, UNWANTED
 from tests import builders as b
 from tests.controllers.disruption.watchers import HOUR, edit_pool, messages, only, start_on, types_of
+from tests.planning.helpers import apart
 from tests.simulation.harness import evictions, run, simulated
 
 
@@ -87,6 +89,53 @@ async def test_one_burst_buys_no_headroom(sim):
     await sim.until_ready(96)
     await sim.advance(120)
     assert sim.hourly_cost() == pytest.approx(96 * 0.05)
+
+
+@simulated(simulated_boot_delay="30s")
+async def test_pods_that_need_a_node_each_get_small_ones_while_others_keep_arriving(sim):
+    sim.apply(b.pool(), b.deployment("web", 200, "1"))
+    await sim.until_ready(200)
+    await keep_arriving(sim, "web", 200, 5, step=8, pause=30)
+    before = {claim.name for claim in sim.claims()}
+    sim.apply(b.deployment("apart", len(before) + 6, "100m", affinity=apart("apart")))
+    await sim.advance(10)
+    bought = [claim.labels[keys.INSTANCE_TYPE] for claim in sim.claims() if claim.name not in before]
+    assert bought.count("s") >= 5
+
+
+def test_a_release_that_arrives_workload_by_workload_is_planned_in_few_batches():
+    async def scenario(sim):
+        sim.apply(b.pool())
+        for number in range(16):
+            sim.apply(b.deployment(f"app-{number}", 1, "1"))
+            await sim.advance(2)
+        await sim.until_ready(16)
+        return len({claim.created_at for claim in sim.claims()})
+
+    flags = {"simulated_boot_delay": "30s"}
+    assert run(scenario, **flags) <= 5 < run(scenario, widen_batches="false", **flags)
+
+
+def test_a_load_that_keeps_falling_is_no_quiet_cluster_and_needs_no_headroom():
+    history = LoadHistory()
+    for step in range(5):
+        assert not history.trend(240 * step, 50, (), ()).churning
+        history.record(240 * step, 500 - 20 * step, 0, [])
+    trend = history.trend(1000, 50, (), ())
+    assert (trend.churning, trend.horizon < HOUR / 4, trend.least_cpus) == (True, True, 0)
+    history.record(4000, 420, 0, [])
+    assert not history.trend(4000, 50, (), ()).churning
+
+
+@simulated
+async def test_a_fall_after_a_long_rise_is_consolidated_at_once(sim):
+    sim.apply(b.pool(requirements=only("m")), b.deployment("web", 40, "1"))
+    await sim.until_ready(40)
+    await keep_arriving(sim, "web", 40, 20, step=4, pause=25)
+    peak = sim.hourly_cost()
+    sim.scale("web", 96)
+    await sim.advance(150)
+    assert sim.hourly_cost() < 0.9 * peak
 
 
 async def with_nodes_to_spare(sim, **options):

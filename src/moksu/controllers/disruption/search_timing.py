@@ -39,7 +39,7 @@ class SearchTiming:
         self._last_search = -math.inf
         self._pause = 0.0
         self._departures = 0
-        """Since the last search, less arrivals."""
+        """How many fewer pods run than at their peak since the last search."""
         self._eager_until = 0.0
         """While nodes that a promising change touched are still within `consolidateAfter`."""
         self._was_eager = False
@@ -58,12 +58,14 @@ class SearchTiming:
     def due_at(self) -> float:
         if self._first_change == math.inf:
             return math.inf
+        trend = self._context.load.trend
         # Pods that keep coming and going are never still, and the planner itself waits out a scale-up.
-        deferral = _QUIET_SECONDS if self._context.load.trend.churning else _LONGEST_DEFERRAL_SECONDS
+        deferral = _QUIET_SECONDS if trend.churning else _LONGEST_DEFERRAL_SECONDS
         quiet = math.inf if self._stopping else self._last_change + _QUIET_SECONDS
         settled = min(quiet, self._first_change + deferral)
         eager = self._has_shrunk or self._first_change <= self._eager_until
-        return settled if eager else max(settled, self._last_search + self._pause)
+        pause = min(self._pause, trend.horizon / 2) if trend.churning else self._pause
+        return settled if eager else max(settled, self._last_search + pause)
 
     @property
     def _has_shrunk(self) -> bool:
@@ -101,7 +103,7 @@ class SearchTiming:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         before, after = _is_running(old), _is_running(new)
-        self._departures += before - after
+        self._departures = max(0, self._departures + before - after)
         if old is not None and (new is None or new.terminal):
             self._stopping.discard(old.key)
         elif new is not None and before and not after and not new.is_daemon:

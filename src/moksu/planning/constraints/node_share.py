@@ -6,6 +6,7 @@ node fills at once, pays for its DaemonSets like any other, and is the first tha
 
 from collections.abc import Sequence
 
+from moksu.api.labels import HOSTNAME
 from moksu.api.quantity import CPU
 from moksu.planning.capacity.limits import counted_nodes_of
 from moksu.planning.capacity.scope import Scope
@@ -13,19 +14,19 @@ from moksu.planning.constraints.pod_classes import PodClass
 from moksu.planning.model.bits import Levels, indexes
 from moksu.planning.model.spreading import max_node_share
 
-# The floor is this share of the pool's CPUs, and at most this many.
-_LEAST_SHARE = 0.02
+# The floor is at most this share of the pool's CPUs, and at most this many.
+_FLOOR_SHARE = 0.05
 _HIGHEST_FLOOR = 16_000
 
 
 def keep_node_shares(scope: Scope, classes: Sequence[PodClass]) -> None:
     """A class that fits no type within the bounds keeps the nearest types that it does fit."""
     planning = scope.settings.planning
-    least_share = min(_LEAST_SHARE, planning.max_headroom) if scope.snapshot.load.churning else 0
+    wanted = min(1000 * scope.snapshot.load.least_cpus, _HIGHEST_FLOOR)
     for name, pool in scope.snapshot.pools.items():
         share = max_node_share(pool)
         # Under a limit, a floor could refuse a pod the last small node that it may have.
-        floor = 0 if pool.spec.limits or planning.cluster_limits or planning.max_hourly_cost else least_share
+        floor = 0 if pool.spec.limits or planning.cluster_limits or planning.max_hourly_cost else wanted
         if share is None and not floor:
             continue
         in_pool, cpus = scope.table.of_pool(name), Levels(scope.room.allocatable(CPU))
@@ -44,6 +45,16 @@ def keep_node_shares(scope: Scope, classes: Sequence[PodClass]) -> None:
                 if share is None
                 else max(sizes[sizes <= share * total].max(initial=0), sizes.min())
             )
-            least = min(floor * total, _HIGHEST_FLOOR, most)
+            least = 0 if _keeps_apart(pod_class) else min(floor, _FLOOR_SHARE * total, most)
             within = cpus.at_least(least) & ~cpus.at_least(most + 1)
             pod_class.offerings &= within | ~in_pool
+
+
+def _keeps_apart(pod_class: PodClass) -> bool:
+    """Each of these pods may need a new node of its own, and the floor would be paid for each."""
+    spec, apart = pod_class.spec, pod_class.spec.affinity.pod_anti_affinity
+    terms = (*apart.required, *(preferred.pod_affinity_term for preferred in apart.preferred))
+    keys = {rule.topology_key for rule in terms} | {
+        rule.topology_key for rule in spec.topology_spread_constraints
+    }
+    return bool(pod_class.ports) or HOSTNAME in keys

@@ -170,8 +170,9 @@ class StepSearch:
         churning = self._survey.snapshot.load.churning
         steps = [self._removing(ready, closed=() if churning else later)]
         # Nodes that fit just one turn's pods are small, and would be merged again, so a far target buys its own.
-        in_reach = ready == target.removed != first
-        is_far = in_reach and not churning and len(ready) > _FAR_TURNS * len(first)
+        # Under churn the target will have changed before later moves could fill what was bought at a loss.
+        in_reach = not churning and ready == target.removed != first
+        is_far = in_reach and len(ready) > _FAR_TURNS * len(first)
         if steps[0] is None and is_far and (step := self._leading_on(target)):
             return step
         if steps[0] is None or len(steps[0].removed) < len(first):

@@ -1,7 +1,7 @@
 """The recent history of what the cluster's pods request, and what it says about the next minutes.
 
-A rise is a run of increases with no pause of more than a few seconds. One burst, however large, says nothing
-about what comes next. Only rises that keep coming shorten the life of a saving, and call for headroom.
+A rise or a fall is a run of changes with no pause of more than a few seconds. One burst, however large, says nothing
+about what comes next. Changes that keep coming shorten the life of a saving, and rises call for headroom too.
 """
 
 from collections import deque
@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import cycle, islice, pairwise, zip_longest
 
 from moksu.api.labels import ZONE
-from moksu.api.load import HOUR, LoadTrend
+from moksu.api.load import LoadTrend
 from moksu.api.pod import Pod
 from moksu.planning.model.buffers import stand_in
 from moksu.planning.model.host_ports import host_ports
@@ -20,19 +20,22 @@ SAMPLE_SECONDS = 2.0
 
 _ROUNDING = 1e-6
 _PAUSE_SECONDS = 10.0
-_LONGEST_RISE_SECONDS = 60.0
+_LONGEST_CHANGE_SECONDS = 60.0
 _MEMORY_SECONDS = 1800.0
-# Rises are a habit once there are this many, over at least this long.
+# Rises, or changes of either kind, are a habit once there are this many, over at least this long.
 _HABIT_RISES = 3
+_HABIT_CHANGES = 4
 _HABIT_SECONDS = 100.0
 # A rise of more than this share of the load is a burst.
 _BURST = 0.15
 # The load counts as rising while it is this far above where it was so long ago.
 _RISING_SHARE = 0.03
 _RISING_SECONDS = 60.0
-# A saving lasts until rises add up to this share of the load.
+# A saving lasts until changes add up to this share of the load. A rise needs the room again, and after a fall
+# the same pods would be moved once more.
 _ROOM_SHARE = 0.05
 _SHORTEST_HORIZON = 300.0
+_LONGEST_HORIZON = 900.0
 # Headroom is what the last few rises would add in the time ahead, at their pace.
 _HEADROOM_RISES = 12
 _HEADROOM_SECONDS = 900.0
@@ -41,10 +44,12 @@ _SHORTEST_SPAN_SECONDS = 45.0
 # A rollout gives its surge back, so that counts for less.
 _SURGE_WEIGHT = 0.5
 _MOST_HEADROOM_PODS = 200
+# A new node holds at least this share of the headroom.
+_LEAST_NODE_SHARE = 0.25
 
 
 @dataclass
-class _Rise:
+class _Change:
     started: float
     ended: float
     amount: float = 0.0
@@ -55,7 +60,8 @@ class _Rise:
 class LoadHistory:
     def __init__(self) -> None:
         self._levels: deque[tuple[float, float]] = deque()
-        self._rises: deque[_Rise] = deque()
+        self._rises: deque[_Change] = deque()
+        self._falls: deque[_Change] = deque()
         self._surge = 0.0
 
     def record(self, now: float, requested: float, surge: float, arrivals: list[Pod]) -> bool:
@@ -72,14 +78,15 @@ class LoadHistory:
         self._surge = surge
         while len(self._levels) > 1 and self._levels[1][0] < now - _RISING_SECONDS:
             self._levels.popleft()
-        while self._rises and self._rises[0].ended < now - _MEMORY_SECONDS:
-            self._rises.popleft()
+        for changes in (self._rises, self._falls):
+            while changes and changes[0].ended < now - _MEMORY_SECONDS:
+                changes.popleft()
+        if added < -_ROUNDING:
+            _ongoing(self._falls, now).amount -= added
         if added <= _ROUNDING and not surged:
             return False
-        last = self._rises[-1] if self._rises else None
-        if last is None or now > min(last.ended + _PAUSE_SECONDS, last.started + _LONGEST_RISE_SECONDS):
-            self._rises.append(last := _Rise(now, now))
-        last.ended, last.amount, last.surge = now, last.amount + max(added, 0), max(last.surge, surge)
+        last = _ongoing(self._rises, now)
+        last.amount, last.surge = last.amount + max(added, 0), max(last.surge, surge)
         last.pods += islice(filter(_is_ordinary, arrivals), _MOST_HEADROOM_PODS - len(last.pods))
         return True
 
@@ -90,22 +97,32 @@ class LoadHistory:
         if not self._levels or (level := self._levels[-1][1]) <= _ROUNDING:
             return LoadTrend()
         rises, rising_until = list(self._rises), self._rising_until(now, level)
-        if len(rises) < _HABIT_RISES or rises[-1].started - rises[0].started < _HABIT_SECONDS:
+        changes = sorted((*rises, *self._falls), key=lambda change: change.started)
+        keeps_rising = _is_habit(rises, _HABIT_RISES)
+        if not keeps_rising and not _is_habit(changes, _HABIT_CHANGES):
             return LoadTrend(rising_until=rising_until)
-        per_second = sum(sorted(rise.amount for rise in rises)[:-1]) / level / (now - rises[0].started)
-        bursts = [rise.ended for rise in rises if rise.amount > _BURST * level]
-        since = max([now - _HEADROOM_SECONDS, *bursts])
-        recent = [rise for rise in rises if rise.started > since][-_HEADROOM_RISES:]
-        added = sum(rise.amount + _SURGE_WEIGHT * rise.surge for rise in recent)
-        span = max(now - recent[0].started if recent else 0, _SHORTEST_SPAN_SECONDS)
-        room = min(most_headroom, added * _AHEAD_SECONDS / span)
+        amounts = sorted(change.amount for change in changes)[:-1]
+        per_second = sum(amounts) / level / (now - changes[0].started)
+        room = min(most_headroom, self._expected(now, level)) if keeps_rising else 0
         return LoadTrend(
             rising_until=rising_until,
             churning=True,
-            horizon=min(HOUR, max(_SHORTEST_HORIZON, _ROOM_SHARE / (per_second or 1e-9))),
+            least_cpus=_LEAST_NODE_SHARE * room,
+            horizon=min(_LONGEST_HORIZON, max(_SHORTEST_HORIZON, _ROOM_SHARE / (per_second or 1e-9))),
             # A surge is using its part of the headroom, and will give it back.
-            headroom=_headroom(recent, room - self._surge, zones, running),
+            headroom=_headroom(self._recent_rises(now, level), room - self._surge, zones, running),
         )
+
+    def _recent_rises(self, now: float, level: float) -> list[_Change]:
+        bursts = [rise.ended for rise in self._rises if rise.amount > _BURST * level]
+        since = max([now - _HEADROOM_SECONDS, *bursts])
+        return [rise for rise in self._rises if rise.started > since][-_HEADROOM_RISES:]
+
+    def _expected(self, now: float, level: float) -> float:
+        recent = self._recent_rises(now, level)
+        added = sum(rise.amount + _SURGE_WEIGHT * rise.surge for rise in recent)
+        span = max(now - recent[0].started if recent else 0, _SHORTEST_SPAN_SECONDS)
+        return added * _AHEAD_SECONDS / span
 
     def _rising_until(self, now: float, level: float) -> float:
         """A level holds until the next sample, and counts for a while after that."""
@@ -117,6 +134,19 @@ class LoadHistory:
         return max(ends, default=0.0)
 
 
+def _ongoing(changes: deque[_Change], now: float) -> _Change:
+    """Extends the last change to now, or begins another."""
+    last = changes[-1] if changes else None
+    if last is None or now > min(last.ended + _PAUSE_SECONDS, last.started + _LONGEST_CHANGE_SECONDS):
+        changes.append(last := _Change(now, now))
+    last.ended = now
+    return last
+
+
+def _is_habit(changes: Sequence[_Change], least: int) -> bool:
+    return len(changes) >= least and changes[-1].started - changes[0].started >= _HABIT_SECONDS
+
+
 def _is_ordinary(pod: Pod) -> bool:
     """Room is kept only where it is cheap and any pod can use it, so not for devices or host ports."""
     spec = pod.spec
@@ -124,7 +154,7 @@ def _is_ordinary(pod: Pod) -> bool:
 
 
 def _headroom(
-    rises: list[_Rise], room: float, zones: Sequence[str], running: Sequence[Pod]
+    rises: list[_Change], room: float, zones: Sequence[str], running: Sequence[Pod]
 ) -> tuple[Pod, ...]:
     """Fills the room with copies of the latest arrivals and, since any workload may be next, of running pods."""
     arrivals = [pod for turn in zip_longest(*(rise.pods for rise in reversed(rises))) for pod in turn if pod]
