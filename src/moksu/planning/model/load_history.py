@@ -7,7 +7,8 @@ about what comes next. Changes that keep coming shorten the life of a saving, an
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import cycle, islice, pairwise, zip_longest
+from itertools import cycle, dropwhile, groupby, islice, pairwise, zip_longest
+from operator import itemgetter
 
 from moksu.api.labels import ZONE
 from moksu.api.load import LoadTrend
@@ -76,7 +77,7 @@ class LoadHistory:
         if not self._levels or abs(added) > _ROUNDING:
             self._levels.append((now, level))
         self._surge = surge
-        while len(self._levels) > 1 and self._levels[1][0] < now - _RISING_SECONDS:
+        while len(self._levels) > 1 and self._levels[1][0] < now - _MEMORY_SECONDS:
             self._levels.popleft()
         for changes in (self._rises, self._falls):
             while changes and changes[0].ended < now - _MEMORY_SECONDS:
@@ -103,7 +104,7 @@ class LoadHistory:
             return LoadTrend(rising_until=rising_until)
         amounts = sorted(change.amount for change in changes)[:-1]
         per_second = sum(amounts) / level / (now - changes[0].started)
-        room = min(most_headroom, self._expected(now, level)) if keeps_rising else 0
+        room = min(most_headroom, self._expected(now, level) + self._rebound(level)) if keeps_rising else 0
         return LoadTrend(
             rising_until=rising_until,
             churning=True,
@@ -123,6 +124,12 @@ class LoadHistory:
         added = sum(rise.amount + _SURGE_WEIGHT * rise.surge for rise in recent)
         span = max(now - recent[0].started if recent else 0, _SHORTEST_SPAN_SECONDS)
         return added * _AHEAD_SECONDS / span
+
+    def _rebound(self, level: float) -> float:
+        """How far the load has twice come back up from where it is. A node that went now would be bought again."""
+        runs = groupby((seen - level for _, seen in self._levels), key=lambda above: above > _ROUNDING)
+        peaks = [max(run) for is_above, run in dropwhile(itemgetter(0), runs) if is_above]
+        return sorted(peaks)[-2] if len(peaks) > 1 else 0.0
 
     def _rising_until(self, now: float, level: float) -> float:
         """A level holds until the next sample, and counts for a while after that."""
