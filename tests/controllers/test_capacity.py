@@ -4,6 +4,8 @@ import pytest
 
 from moksu.api import labels as keys
 from moksu.api.resources import CAPACITY_BUFFERS, NODE_CLAIMS, NODE_OVERLAYS, NODE_POOLS
+from moksu.api.settings import parse_settings
+from moksu.planning.launches import plan_launches
 from tests import builders as make
 from tests.simulation.harness import evictions, simulated
 
@@ -54,6 +56,14 @@ async def test_a_static_pool_stops_at_its_node_limit_and_never_grows_for_pods(si
     await sim.advance(600)
 
     assert len(sim.claims()) == 2
+
+
+def test_a_cost_limit_counts_the_dearest_type_that_a_static_node_may_become():
+    cluster = make.snapshot(make.pool("fixed", replicas=2), make.pool("dynamic"), *make.replicas("web", 10))
+    plan = plan_launches(cluster, make.NOW, parse_settings({**STATIC, "max_hourly_cost": "0.9"}))
+
+    assert {node.pool for node in plan.new_nodes} == {"fixed", "dynamic"}
+    assert sum(max(choice.price for choice in node.choices) for node in plan.new_nodes) <= 0.9 + 1e-9
 
 
 @simulated(**STATIC)

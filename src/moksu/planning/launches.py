@@ -25,7 +25,7 @@ def plan_launches(snapshot: Snapshot, now: float, settings: Settings, *, optimis
     lacking = (node for node in lacking_nodes(snapshot, now, settings) if snapshot.pools[node.pool].is_static)
     static = {f"static:{index}": node for index, node in enumerate(lacking)}
     if static:
-        claims = {name: _as_if_launched(name, node, snapshot) for name, node in static.items()}
+        claims = {name: _claim_for(name, node, snapshot, settings) for name, node in static.items()}
         snapshot = replace(snapshot, claims={**snapshot.claims, **claims})
     plan = plan_provisioning(snapshot, now, settings, optimise=optimise)
     filled = [replace(node, pods=plan.on_claims.get(name, ())) for name, node in static.items()]
@@ -38,21 +38,22 @@ def plan_launches(snapshot: Snapshot, now: float, settings: Settings, *, optimis
     )
 
 
-def _as_if_launched(name: str, node: NewNode, snapshot: Snapshot) -> NodeClaim:
+def _claim_for(name: str, node: NewNode, snapshot: Snapshot, settings: Settings) -> NodeClaim:
+    """As if launched on its planned type, unless a cluster-wide limit must count the largest that it may become."""
     pool, instance_type = snapshot.pools[node.pool], node.choice.instance_type
     template = pool.spec.template
     own = {labels.NODE_POOL: pool.name, template.spec.node_class_ref.label: pool.node_class_name}
+    own = {**(template.metadata.labels or {}), **node.labels, **own}
+    spec = NodeClaimSpec(
+        node_class_ref=template.spec.node_class_ref,
+        requirements=node.requirements,
+        taints=template.spec.taints_with(instance_type.taints) or None,
+    )
+    if settings.planning.cluster_limits or settings.planning.max_hourly_cost is not None:
+        return NodeClaim(metadata=ObjectMeta(name=name, uid=name, labels=own), spec=spec)
     return NodeClaim(
-        metadata=ObjectMeta(
-            name=name,
-            uid=name,
-            labels={**node.choice.labels, **(template.metadata.labels or {}), **node.labels, **own},
-        ),
-        spec=NodeClaimSpec(
-            node_class_ref=template.spec.node_class_ref,
-            requirements=node.requirements,
-            taints=template.spec.taints_with(instance_type.taints) or None,
-        ),
+        metadata=ObjectMeta(name=name, uid=name, labels={**node.choice.labels, **own}),
+        spec=spec,
         status=NodeClaimStatus(
             provider_id=name,
             capacity=dict(format_resources(instance_type.capacity)),

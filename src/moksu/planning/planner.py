@@ -88,12 +88,14 @@ def plan_placement(
     use_held: bool = True,
     optimise: bool = True,
     ceiling: float = math.inf,
+    effort: float = 1.0,
 ) -> Plan:
     """Where just these pods would go if `without_nodes` were gone, and `closed_nodes` took no more.
 
     Nodes go by their own name or their claim's. Those that are gone still count against limits, since a
     replacement starts beside them. Without `use_held`, held and coming nodes are closed too. `ceiling` is the
     price of new nodes above which the caller has no use for the plan, so that it need not be the best.
+    `effort` scales the optimiser's work.
 
     Running pods are placed no more concentrated than they are or than the default spreading allows, at any price.
     """
@@ -102,7 +104,7 @@ def plan_placement(
     cluster = cluster_nodes(snapshot)
     closed = cluster.named(closed_nodes) | (0 if use_held else cluster.in_state[NodeState.COMING])
     scope, classes = prepare(snapshot, pods, now, settings, gone=cluster.named(without_nodes), closed=closed)
-    solve = partial(_plan, classes=classes, pending=False, optimise=optimise, ceiling=ceiling)
+    solve = partial(_plan, classes=classes, pending=False, optimise=optimise, ceiling=ceiling, effort=effort)
     if any(pod.node_name for pod in pods):
         return solve(scope.with_caps(replica_caps(scope, classes, Spreading(as_at_present=True))))
     return spread_within_price(scope, classes, solve) if optimise else solve(scope)
@@ -148,6 +150,7 @@ def _plan(
     pending: bool,
     optimise: bool,
     ceiling: float = math.inf,
+    effort: float = 1.0,
 ) -> Plan:
     def simple() -> Schedule:
         return simple_schedule(scope, classes, pending=pending)
@@ -157,7 +160,7 @@ def _plan(
     failures: list[str] = []
     if optimise:
         for improvement in improvements(
-            schedule, simple, pending=pending, ceiling=ceiling, any_order=any_order
+            schedule, simple, pending=pending, ceiling=ceiling, any_order=any_order, effort=effort
         ):
             plan = to_plan(improvement.schedule)
             faults = (

@@ -107,8 +107,10 @@ async def _until_quiet(cluster: SimulatedCluster, ledger: "_Ledger", progress: P
         plan = plan_disruption(_snapshot(cluster), cluster.clock.now(), cluster.settings)
         ends = (stay.until for stay in plan.stays.values() if stay.until)
         wait = 0.0 if plan.moves else min(ends, default=math.inf) - cluster.clock.now()
-        if idle_waits >= _MOST_IDLE_WAITS or cluster.elapsed + wait > HORIZON_SECONDS:
-            return not plan.moves
+        # A fresh search may find a small move for which the controller, with nothing changing, never looks.
+        rests = idle_waits >= (2 if plan.moves else _MOST_IDLE_WAITS)
+        if rests or cluster.elapsed + wait > HORIZON_SECONDS:
+            return rests or not plan.moves
         if wait > QUIET_SECONDS:
             cluster.kill_controller()
             await cluster.advance(wait)

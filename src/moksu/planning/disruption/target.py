@@ -20,7 +20,8 @@ from moksu.planning.scheduling.schedule import Schedule
 from moksu.planning.snapshot import Snapshot
 
 _ATTEMPTS = 3
-_CHURNING_EFFORT = 0.3
+_PASSING_EFFORT = 0.3
+_MANY_PODS = 1000
 
 
 def choose_target(
@@ -58,6 +59,7 @@ def choose_target(
             closed_nodes=closed_nodes,
             use_held=False,
             ceiling=price - minimum,
+            effort=_effort(snapshot, len(moving)),
         )
         if not plan.unschedulable:
             saves = sum(node.score for node in plan.new_nodes) < price
@@ -65,6 +67,11 @@ def choose_target(
         stuck = {pod.node_name for group in plan.unschedulable for pod in group.pods}
         removed = tuple(name for name in removed if name not in stuck)
     return None
+
+
+def _effort(snapshot: Snapshot, pods: int) -> float:
+    """A target need not be the best if the load, or the many moves towards it, will change it again."""
+    return _PASSING_EFFORT if snapshot.load.churning or pods > _MANY_PODS else 1.0
 
 
 def _worth_removing(
@@ -87,8 +94,7 @@ def _worth_removing(
     model = TargetProblem(
         Schedule(scope, classes), {cluster.index_of[name]: keep_prices[name] for name in pods}, closed
     )
-    # A target that the next minutes will change again need not be the best.
-    effort = _CHURNING_EFFORT if snapshot.load.churning else 1.0
+    effort = _effort(snapshot, len(every_pod))
     ceiling = sum(keep_prices.values()) - minimum
     kept = model.nodes_used(solve(model.problem, effort, start=model.as_it_stands(), ceiling=ceiling))
     return tuple(name for name in pods if cluster.index_of[name] not in kept and keep_prices[name] > 0)

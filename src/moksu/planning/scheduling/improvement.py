@@ -25,7 +25,13 @@ class Improvement:
 
 
 def improvements(
-    schedule: Schedule, simple: Callable[[], Schedule], *, pending: bool, ceiling: float, any_order: bool
+    schedule: Schedule,
+    simple: Callable[[], Schedule],
+    *,
+    pending: bool,
+    ceiling: float,
+    any_order: bool,
+    effort: float,
 ) -> list[Improvement]:
     """Returns the improvements, best first. `schedule` is used up, and `simple` makes another like it."""
     claiming = _with_claims(schedule) if pending else set()
@@ -34,13 +40,13 @@ def improvements(
     searchable = not any_order and not claiming and is_worth_searching(schedule)
     to_beat = (schedule.shortfall(), schedule.cost)
     found = []
-    repacked = _repack(schedule, ceiling, any_order=any_order)
+    repacked = _repack(schedule, ceiling, effort, any_order=any_order)
     for _ in range(0 if any_order else _TOP_UPS):
         if not repacked or repacked.fault or not _top_up(schedule, FitStrategy(pending)):
             break
-        repacked = _repack(schedule, ceiling, any_order=False)
+        repacked = _repack(schedule, ceiling, effort, any_order=False)
     if repacked and not repacked.fault and claiming and not any_order:
-        roomier = _repack(schedule, ceiling, any_order=True, only=_with_claims(schedule))
+        roomier = _repack(schedule, ceiling, effort, any_order=True, only=_with_claims(schedule))
         repacked = roomier and Improvement(schedule, repacked.lower_bound, roomier.fault)
     if repacked:
         found.append(repacked)
@@ -73,12 +79,17 @@ def _top_up(schedule: Schedule, strategy: FitStrategy) -> bool:
 
 
 def _repack(
-    schedule: Schedule, ceiling: float, *, any_order: bool, only: set[PlannedNode] | None = None
+    schedule: Schedule,
+    ceiling: float,
+    effort: float,
+    *,
+    any_order: bool,
+    only: set[PlannedNode] | None = None,
 ) -> Improvement | None:
     if not schedule.new_nodes or not (repacking := Repacking(schedule, only)).items:
         return Improvement(schedule, _fractional_cost(schedule))
     left, problem = dict(schedule.left), repacking.problem
-    packing = optimise(problem, any_order=any_order, ceiling=ceiling)
+    packing = optimise(problem, effort, any_order=any_order, ceiling=ceiling)
     cheaper = sum(problem.cost[node.offering] for node in packing.nodes) < repacking.cost - _ROUNDING
     if (cheaper or any_order) and not repacking.adopt(packing, keep_headroom=any_order):
         return None
