@@ -31,7 +31,9 @@ class HarmCheckers:
         self._used = set()
         self._since = {}
         """By checker and message, since when it has been so."""
+        self._kept_for_headroom = set()
         sim.on_change(kinds.NODES, self._node_changed)
+        sim.on_change(kinds.EVENTS, self._event_changed)
         sim.spawn(self._keep_looking())
 
     def _node_changed(self, old, new):
@@ -45,6 +47,11 @@ class HarmCheckers:
             self.seen["cordon"] += 1
             running = [pod.key for pod in self._ordinary_pods() if pod.node_name == new.name]
             require(not running, "cordon", f"{new.name} was cordoned under {running}")
+
+    def _event_changed(self, old, new):
+        """Headroom is a cause, if moksu says so. The `leak` checker sees that it ends."""
+        if new and new.involved_object.kind == "Node" and "headroom" in new.message:
+            self._kept_for_headroom.add(new.involved_object.name)
 
     async def _keep_looking(self):
         looked_at, findings = None, []
@@ -108,6 +115,8 @@ class HarmCheckers:
         sim, name = self.sim, node.labels.get(keys.NODE_POOL)
         pool, selector = sim.get(kinds.NODE_POOLS, name), f"{keys.NODE_POOL}={name}"
         if pool is None or pool.is_static or is_protected_node(node) or sim.objects(kinds.CAPACITY_BUFFERS):
+            return True
+        if node.name in self._kept_for_headroom:
             return True
         siblings = sim.nodes(selector)
         staying = [sibling for sibling in siblings if not sibling.deleting]

@@ -24,6 +24,7 @@ CHECKERS = (
 
 ONCE_FAILED = {
     17: "a new image calls a move off, and its unused replacements go at once",
+    37: "static nodes become dearer types than planned, under a limit on the cluster's cost",
     19: "a StatefulSet is scaled up while it can add no pod, so its budget is not recounted",
     30: "a scale-up undoes a surge while the pod's node drains",
     32: "a move loses a replacement while the answers to its other launches are lost",

@@ -70,6 +70,8 @@ def _compiled(expression: str) -> Any:
         return f"moksu evaluates at most {MAX_ADDITIONS} uses of +"
     try:
         program = cel.environment().compile(expression)
+    except UnicodeDecodeError:  # the library cuts its message in the middle of a character
+        return "it has a syntax error beside a character that is not ASCII"
     except RuntimeError as error:
         return _reason(str(error))
     return program if program.return_type().name() in ("BOOL", "DYN") else "its result is not true or false"
