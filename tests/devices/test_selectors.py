@@ -68,8 +68,9 @@ def test_a_selector_that_fails_on_a_device_says_why(expression, cause):
         ("true || " * 2000 + "true", "longer than"),
         ("cel.bind(a, 'x', " + "cel.bind(a, a + a, " * 9 + "a == ''" + ")" * 10, "at most 6"),
         ("'aa'.replace('a', 'aa') == ''", "replace"),
+        ('[1, 2].all(n, quantity("9' + "\ufffd" * 24 + "\\" + "\ufffd" * 40 + 'k").asInteger() > n)', "rror"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_selector_that_does_not_compile_is_named(expression, cause):
     with pytest.raises(DeviceProblem, match=f"does not compile: .*{cause}") as refusal:
