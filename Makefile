@@ -44,8 +44,8 @@ docs: setup ## Rewrite the pages that are generated from the code
 bench: setup ## Benchmark the planner; ARGS="--cases DIR --catalog FILE" takes other cases
 	$(BIN)/python -m benchmarks.planner $(ARGS)
 
-soak: setup ## Run 2,000 seeded fault runs
-	$(BIN)/python -m tests.faults.soak --seeds 2000
+soak: setup ## Run 5,000 seeded fault runs
+	$(BIN)/python -m tests.faults.soak --seeds 5000
 
 fuzz: setup ## Fuzz one reader for ten minutes; docs/reliability.md lists each TARGET
 	$(UV) run --frozen --with atheris python -m fuzz $(TARGET)

@@ -1,5 +1,6 @@
 """Keeps every test away from real clouds and clusters, and shares one real control plane in each worker."""
 
+import gc
 import os
 
 import pytest
@@ -18,7 +19,15 @@ os.environ.update(
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
     CHECKPOINT_DISABLE="1",
     KUBECONFIG=os.devnull,
+    OPENBLAS_NUM_THREADS="1",  # The workers use every core already.
 )
+
+
+def pytest_collection_finish():
+    """Every module and test lives for the whole run, so no collection need visit them again."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

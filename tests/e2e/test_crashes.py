@@ -40,7 +40,7 @@ def crash_until(is_done, cluster, controller, rng):
             kills, seen = kills + 1, progress(cluster)
         return False
 
-    wait_until(step, "the cluster to settle despite the crashes", timeout=400)
+    wait_until(step, "the cluster to settle despite the crashes", timeout=240)
     return kills
 
 
@@ -72,14 +72,14 @@ def test_crashes_neither_buy_twice_nor_strand_anything(cluster, moksu, tmp_path)
     bought = cluster.names("NodeClaim")
     assert {record["claim"] for record in controller.logs("created a NodeClaim")} <= set(bought)
 
-    # One web pod is left on each of three nodes, and they fit on one.
+    # One web pod is left on each of three nodes, and spreading keeps them on two.
     cluster.scale("filler", 0)
     cluster.wait_for_count("Pod", 3)
     cluster.patch("NodePool", "default", {"spec": {"disruption": {"consolidateAfter": "0s"}}})
 
     def is_consolidated():
         assert len(cluster.ready_pods("app=web")) >= 2, "the disruption budget was broken"
-        return is_settled(cluster, pods=3, cpus=4)
+        return is_settled(cluster, pods=3, cpus=8)
 
     assert crash_until(is_consolidated, cluster, controller, rng)
     assert set(cluster.names("NodeClaim")) < set(bought)

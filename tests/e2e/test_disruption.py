@@ -29,6 +29,8 @@ def start(cluster, moksu, catalog_flag):
     def start_on(type_name, deployment, *flags):
         disruption = {"consolidateAfter": "0s", "budgets": [{"nodes": "100%"}]}
         cluster.apply(b.node_class(), b.pool(requirements=only(type_name), disruption=disruption), deployment)
+        # Pods that come after the controller are a scale-up, which puts consolidation off for a minute.
+        cluster.wait_for_count("Pod", deployment["spec"]["replicas"])
         controller = moksu.start(catalog_flag, *flags)
         cluster.wait_for_pods(deployment["spec"]["replicas"])
         return controller
@@ -89,7 +91,7 @@ def single_replica():
 
 def test_ready_replicas_never_fall_below_the_pdb_in_consolidation_or_drift(cluster, start):
     cluster.apply(b.pdb("web", minAvailable=3))
-    start("s", b.deployment("web", 4, "2"))
+    start("s", b.deployment("web", 4, "2"), "--spread-replicas=false")
     cluster.apply(faults_manifest(Faults(pod_ready_seconds=1)))
     for change in (allow_any_type, drift):
         old, history = cluster.names("NodeClaim"), ready_history(cluster)

@@ -64,7 +64,7 @@ def _difference(old, new):
 
 def main():
     parser = argparse.ArgumentParser(description="Seeded fault runs on a simulated cluster.")
-    parser.add_argument("--seeds", type=int, default=2000, help="how many to run")
+    parser.add_argument("--seeds", type=int, default=5000, help="how many to run")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--replay", type=int, metavar="SEED", help="run one seed and print every change")

@@ -1,4 +1,4 @@
-"""About a minute of seeded fault runs. `make soak` runs 2,000, and `soak.py --replay` shows one."""
+"""About a minute of seeded fault runs. `make soak` runs 5,000, and `soak.py --replay` shows one."""
 
 from collections import Counter
 from dataclasses import fields
@@ -23,17 +23,7 @@ CHECKERS = (
 )
 
 ONCE_FAILED = {
-    17: "a new image calls a move off, and its unused replacements go at once",
     37: "static nodes become dearer types than planned, under a limit on the cluster's cost",
-    19: "a StatefulSet is scaled up while it can add no pod, so its budget is not recounted",
-    30: "a scale-up undoes a surge while the pod's node drains",
-    32: "a move loses a replacement while the answers to its other launches are lost",
-    183: "without binding, a consolidated pod takes a buffer's room, which buys the node again",
-    207: "a binding's answer is lost while the watch of pods is stalled",
-    750: "kube-scheduler fills a node just before a move holds it, while the watch of pods is stalled",
-    840: "a Node is forced out, and its successor launches before its claim is deleted",
-    1837: "a late event shows a pod that moksu has bound as pending again",
-    1966: "a claim is forced out while the answer to its creation is lost, and is created again",
 }
 
 

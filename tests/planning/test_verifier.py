@@ -84,7 +84,7 @@ def test_each_broken_rule_is_found(objects, flags, fault):
 def reckless_optimiser(monkeypatch):
     """Puts every pod on the cheapest node, whatever its rules."""
 
-    def optimise(problem, **_):
+    def optimise(problem, effort, **_):
         return Packing((PackedNode(0, {index: each.count for index, each in enumerate(problem.demands)}),))
 
     monkeypatch.setattr(improvement, "optimise", optimise)
