@@ -3,6 +3,7 @@
 import asyncio
 import math
 
+from moksu.api.nodeclaim import INITIALIZED
 from moksu.api.pod import Pod
 from moksu.controllers.context import Context
 from moksu.kube.queue import wait_for
@@ -10,7 +11,7 @@ from moksu.kube.queue import wait_for
 # Lets the writes of one change, such as several failed launches, land before the plan that answers them.
 _SETTLE_SECONDS = 0.05
 # Pods that are planned together pack better. Batches follow each other closely when a release applies one workload
-# after another, and from the third on they wait for a pause of this many idle durations.
+# after another. From the third on, while nodes are booting, they wait for a pause of this many idle durations.
 _WIDENING = 3
 
 
@@ -39,7 +40,13 @@ class Batcher:
 
     def _idle(self) -> float:
         core = self._context.settings.core
-        return core.batch_idle_duration * (_WIDENING if core.widen_batches and self._in_a_row > 2 else 1)
+        claims = self._context.cache.claims.values()
+        widens = (
+            core.widen_batches
+            and self._in_a_row > 2
+            and not all(claim.is_true(INITIALIZED) for claim in claims)
+        )
+        return core.batch_idle_duration * (_WIDENING if widens else 1)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new is None or new.node_name or new.is_daemon or not new.active:

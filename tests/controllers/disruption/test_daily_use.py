@@ -114,6 +114,7 @@ def test_a_release_that_arrives_workload_by_workload_is_planned_in_few_batches()
 
     flags = {"simulated_boot_delay": "30s"}
     assert run(scenario, **flags) <= 5 < run(scenario, widen_batches="false", **flags)
+    assert run(scenario) > 5, "nodes that join at once leave nothing to wait for"
 
 
 def test_a_load_that_keeps_falling_is_no_quiet_cluster_and_needs_no_headroom():

@@ -66,7 +66,7 @@ class CoreSettings:
         "10s", seconds, "The longest that a batch of pending pods stays open.", karpenter=True
     )
     widen_batches: bool = setting(
-        "true", boolean, "From the third batch in close succession, wait three idle durations for more pods."
+        "true", boolean, "While nodes boot, a third batch in close succession waits three idle durations."
     )
     hold_duration: float = setting(
         "2m", seconds, "The longest that an initialised node stays cordoned for its planned pods."
