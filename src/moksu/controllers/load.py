@@ -19,6 +19,7 @@ from moksu.planning.model.spreading import is_replicated
 
 _REFRESH_SECONDS = 60.0
 _SAMPLE_PODS = 100
+_PODS_AT_ONCE = 2000
 # A StatefulSet replaces an evicted pod only once that has ended.
 _REPLACED_WITHIN_SECONDS = 120.0
 
@@ -45,10 +46,19 @@ class _Follower:
         self._evicted: dict[WorkloadId, deque[tuple[float, float]]] = defaultdict(deque)
         """When each evicted pod that has no successor yet went, and its size."""
         self._moved: dict[str, float] = {}
-        context.cache.pods.subscribe(self._pod_changed)
+
+    async def _follow_pods(self) -> None:
+        """The sums do not depend on order, so a large cluster's pods are counted without stalling the event loop."""
+        pods = self._context.cache.pods
+        pods.listen(self._pod_changed)
+        for number, pod in enumerate(list(pods.values()), 1):
+            self._pod_changed(None, pod)
+            if not number % _PODS_AT_ONCE:
+                await asyncio.sleep(0)
 
     async def run(self) -> None:
         context = self._context
+        await self._follow_pods()
         while True:
             now, before = context.clock.now(), context.load.trend
             # moksu's own evictions are no fall, and their successors no rise.

@@ -192,16 +192,9 @@ class ClusterNodes(LabelIndex):
     @cached_property
     def _by_workload(self) -> dict[WorkloadId, list[int]]:
         found: dict[WorkloadId, list[int]] = defaultdict(list)
-        # Replicas share their owners and labels, which spares working out each pod's workload.
-        shared: dict[tuple[str, int, int], list[int]] = {}
         for index, existing in enumerate(self.nodes):
-            for pod in existing.usage.pods:
-                meta = pod.metadata
-                key = (meta.namespace, id(meta.owner_references or pod), id(meta.labels))
-                if (nodes := shared.get(key)) is None:
-                    nodes = shared[key] = found[pod.workload_id]
-                if meta.deletion_timestamp is None:
-                    nodes.append(index)
+            for workload in existing.usage.workloads:
+                found[workload].append(index)
         return dict(found)
 
     @cached_property

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from moksu.api import labels as keys
 from moksu.api.core import NO_SCHEDULE, UNREGISTERED, Node, Taint
 from moksu.api.nodeclaim import INITIALIZED, LAUNCHED, NodeClaim
-from moksu.api.pod import Pod
+from moksu.api.pod import Pod, WorkloadId
 from moksu.api.podspec import PodSpec
 from moksu.api.quantity import Resources
 from moksu.planning.model.host_ports import HostPort, host_ports
@@ -44,6 +44,8 @@ class NodeUsage:
     """The pods that have a required anti-affinity."""
     with_volumes: tuple[Pod, ...] = ()
     label_values: frozenset[str] = frozenset()
+    workloads: tuple[WorkloadId, ...] = ()
+    """One for each pod that is not terminating."""
 
 
 @dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
@@ -77,6 +79,10 @@ class ExistingNode:
         )
 
 
+_Workloads = dict[tuple[str, int, int], WorkloadId]
+"""Replicas share their owners and labels, which spares working out each pod's workload."""
+
+
 class NodeReader:
     """Reads a snapshot's nodes, reusing those of the last snapshot whose objects did not change."""
 
@@ -86,13 +92,16 @@ class NodeReader:
     def read(self, snapshot: Snapshot) -> list[ExistingNode]:
         last, nodes = self._last, []
         ports_by_spec: dict[int, tuple[HostPort, ...]] = {}
+        workloads: _Workloads = {}
         for name, node, claim in _pairs(snapshot):
             pods = snapshot.pods_by_node.get(name, ()) if node else ()
             if name in snapshot.promised_pods:
                 pods += snapshot.promised_pods[name]
             existing = last.get(name)
             usage = (
-                existing.usage if existing and existing.usage.pods is pods else _usage_of(pods, ports_by_spec)
+                existing.usage
+                if existing and existing.usage.pods is pods
+                else _usage_of(pods, ports_by_spec, workloads)
             )
             if (
                 existing is None
@@ -114,7 +123,9 @@ def _pairs(snapshot: Snapshot) -> Iterator[tuple[str, Node | None, NodeClaim | N
             yield name, None, claim
 
 
-def _usage_of(pods: tuple[Pod, ...], ports_by_spec: dict[int, tuple[HostPort, ...]]) -> NodeUsage:
+def _usage_of(
+    pods: tuple[Pod, ...], ports_by_spec: dict[int, tuple[HostPort, ...]], workloads: _Workloads
+) -> NodeUsage:
     specs: dict[int, PodSpec] = {id(pod.spec): pod.spec for pod in pods}
     requests: Resources = {}
     ports: tuple[HostPort, ...] = ()
@@ -134,7 +145,24 @@ def _usage_of(pods: tuple[Pod, ...], ports_by_spec: dict[int, tuple[HostPort, ..
     anti_affinity_owners = tuple(pod for pod in pods if pod.spec.affinity.pod_anti_affinity.required)
     with_volumes = tuple(pod for pod in pods if pod.spec.volumes)
     label_values = frozenset([value for pod in pods for value in pod.metadata.labels.values()])
-    return NodeUsage(pods, requests, ports, daemons, anti_affinity_owners, with_volumes, label_values)
+    return NodeUsage(
+        pods,
+        requests,
+        ports,
+        daemons,
+        anti_affinity_owners,
+        with_volumes,
+        label_values,
+        tuple(_workloads_of(pods, workloads)),
+    )
+
+
+def _workloads_of(pods: tuple[Pod, ...], known: _Workloads) -> Iterator[WorkloadId]:
+    for pod in pods:
+        meta = pod.metadata
+        if meta.deletion_timestamp is None:
+            key = (meta.namespace, id(meta.owner_references or pod), id(meta.labels))
+            yield known.get(key) or known.setdefault(key, pod.workload_id)
 
 
 def _node_of(name: str, node: Node | None, claim: NodeClaim | None, usage: NodeUsage) -> ExistingNode:

@@ -180,23 +180,32 @@ class _Scores:
         self._free[:, index] -= _requests(pod_class)
         self._twins_of(pod_class).append(index)
 
-    def ranked(self, pod_class: PodClass, nodes: NDArray[np.intp]) -> list[int]:
-        if len(nodes) == 1:
-            return [int(nodes[0])]
-        left = (self._free[:, nodes] - _requests(pod_class)[:, None]) / self._sizes[:, nodes]
+    def ranked(self, pod_class: PodClass, nodes: NDArray[np.intp]) -> Iterator[int]:
+        """The best node nearly always takes the pod, so the others are sorted only if it does not."""
+        scores = self._scores(pod_class, nodes) if len(nodes) > 1 else np.zeros(1)
+        yield int(nodes[scores.argmax()])
+        yield from nodes[np.argsort(-scores, kind="stable")[1:]].tolist()
+
+    def _scores(self, pod_class: PodClass, nodes: NDArray[np.intp]) -> NDArray[np.float64]:
+        cpu, memory = (
+            (free.take(nodes) - wanted) / sizes.take(nodes)
+            for free, sizes, wanted in zip(self._free, self._sizes, _requests(pod_class), strict=True)
+        )
         if pod_class.virtual:
             # These only test for room, which the tightest fit finds best.
-            return list(nodes[np.argsort(left.sum(axis=0), kind="stable")].tolist())
-        least_allocated, balance = left.mean(axis=0), 1 - np.abs(left[0] - left[1]) / 2
-        scores = least_allocated + balance - _TAINT_WEIGHT * self._avoided[nodes]
+            tightness: NDArray[np.float64] = -(cpu + memory)
+            return tightness
+        least_allocated, balance = (cpu + memory) / 2, 1 - np.abs(cpu - memory) / 2
+        scores: NDArray[np.float64] = least_allocated + balance - _TAINT_WEIGHT * self._avoided[nodes]
         if is_replicated(pod_class.pods[0]) and not pod_class.spec.topology_spread_constraints:
             twins = np.array(self._twins_of(pod_class), dtype=np.intp)
             on_node = np.bincount(twins, minlength=len(self._zones))[nodes]
-            in_zone = np.bincount(self._zones[twins], minlength=len(self._zones))[self._zones[nodes]]
-            zones = len(set(self._zones[nodes].tolist()))
+            zone_of = self._zones.take(nodes)
+            in_zone = np.bincount(self._zones[twins], minlength=len(self._zones)).take(zone_of)
+            zones = np.count_nonzero(np.bincount(zone_of))
             crowding = on_node * math.log(len(nodes) + 2) + in_zone * math.log(zones + 2) + _SPREAD_OFFSET
             scores -= _SPREAD_WEIGHT * crowding / crowding.max()
-        return list(nodes[np.argsort(-scores, kind="stable")].tolist())
+        return scores
 
     def _twins_of(self, pod_class: PodClass) -> list[int]:
         workload, scope = pod_class.pods[0].workload_id, self._scope
