@@ -15,7 +15,7 @@ from moksu.simulation.kubernetes.filters import feasible_hosts
 from moksu.simulation.kubernetes.occupancy import Occupancy
 from moksu.simulation.link import ApiFaults
 from tests.faults.safety import is_protected_node, require
-from tests.faults.world import MIN_NODES
+from tests.faults.world import MIN_NODES, protects_for_ever
 
 LOOK_SECONDS = 10
 HOLD_SECONDS = 30 + LOOK_SECONDS
@@ -128,10 +128,13 @@ class HarmCheckers:
         )
 
     def _was_bought_for_a_drain(self, node):
-        """Such a node is the fault of whoever bought it before the pods could be evicted."""
-        claims = (claim for claim in self.sim.claims() if claim.status.node_name == node.name)
+        """Such a node is the fault of whoever bought it for a protected pod. A PDB's block cannot be foreseen."""
+        claims = {claim.name: claim for claim in self.sim.claims()}
+        own = (claim for claim in claims.values() if claim.status.node_name == node.name)
+        names = (name for claim in own for name in claim.annotations.get("moksu.sh/replaces", "").split(","))
+        replaced = {claims[name].status.node_name for name in names if name in claims}
         return node.name not in self._used and any(
-            "moksu.sh/replaces" in claim.annotations for claim in claims
+            pod.node_name in replaced and protects_for_ever(pod.annotations) for pod in self._ordinary_pods()
         )
 
 

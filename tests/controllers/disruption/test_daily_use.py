@@ -215,6 +215,24 @@ async def test_no_node_stands_empty_for_a_pod_that_will_not_go_soon(sim, annotat
 
 
 @simulated
+async def test_no_node_stands_empty_for_a_drain_that_a_broken_replica_holds_up(sim):
+    pool = b.pool(requirements=only("s"), disruption={"budgets": [{"nodes": "100%"}]})
+    sim.apply(pool, b.deployment("web", 1, "2"), b.pdb("web", maxUnavailable=1))
+    await sim.until_ready(1)
+    [healthy] = sim.claims()
+    sim.set_faults(unready_workloads=("default/web",))
+    sim.scale("web", 2)
+    await sim.advance(60)
+    sim.delete(resources.NODE_CLAIMS, healthy.name)
+    await sim.advance(120)
+    assert len(sim.claims()) == 3
+    await sim.advance(400)
+    assert (len(sim.claims()), len(sim.ready_pods())) == (2, 1)
+    sim.set_faults(unready_workloads=())
+    await sim.until(lambda: len(sim.ready_pods()) == 2 and not sim.get(resources.NODE_CLAIMS, healthy.name))
+
+
+@simulated
 async def test_a_hold_waits_for_a_slow_startup_taint(sim):
     taint = {"key": "example.com/driver", "effect": "NoSchedule"}
     sim.apply(b.pool(template={"startupTaints": [taint]}), b.deployment("web", 1))

@@ -18,6 +18,9 @@ from moksu.planning.snapshot import Snapshot
 
 __all__ = ["Circumstances", "Survey", "plan_disruption", "plan_drain", "plan_removal", "rollout_pause"]
 
+# Nothing announces that a drain has stalled, which frees the node that was kept for its pods.
+_DRAIN_LOOK_SECONDS = 60.0
+
 
 def plan_disruption(
     snapshot: Snapshot,
@@ -37,7 +40,10 @@ def plan_disruption(
     replace_expired(survey)
     remove_empty(survey)
     replace_drifted(survey)
-    next_look = _earliest(survey, [expires_at(candidate.claim) for candidate in survey.candidates])
+    moments = [expires_at(candidate.claim) for candidate in survey.candidates]
+    if any(claim.deleting for claim in snapshot.claims.values()):
+        moments.append(now + _DRAIN_LOOK_SECONDS)
+    next_look = _earliest(survey, moments)
     if search:
         return_to_preferred(survey)
         consolidate(survey, first_only=first_only)

@@ -262,7 +262,7 @@ class Survey:
     def _candidate(self, claim: NodeClaim) -> Candidate | None:
         snapshot = self.snapshot
         node, pool = snapshot.node_of(claim), snapshot.pools.get(claim.pool_name)
-        stay = blockers.state_blocker(claim, node, snapshot)
+        stay = blockers.state_blocker(claim, node, snapshot, self.now)
         if stay is None and node is not None and node.name in self.known.nominated:
             stay = blockers.EXPECTING_PODS
         if stay is not None:

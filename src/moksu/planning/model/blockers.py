@@ -24,11 +24,12 @@ from moksu.planning.snapshot import Snapshot
 
 # A pod that holds its node for longer than this gets new room shortly before it goes.
 _SOON_SECONDS = 900.0
+_STALLED_SECONDS = 300.0
 
 EXPECTING_PODS = Stay(Cause.EXPECTING_PODS, "pods are on their way to it")
 
 
-def state_blocker(claim: NodeClaim, node: Node | None, snapshot: Snapshot) -> Stay | None:
+def state_blocker(claim: NodeClaim, node: Node | None, snapshot: Snapshot, now: float) -> Stay | None:
     if claim.deleting or (node is not None and node.deleting):
         return Stay(Cause.LEAVING, "it is being deleted")
     if MOVE in claim.annotations:
@@ -43,7 +44,8 @@ def state_blocker(claim: NodeClaim, node: Node | None, snapshot: Snapshot) -> St
         return Stay(Cause.STARTING, "it is not initialised")
     if reason := claim.annotations.get(DISRUPTION_PAUSED):
         return Stay(Cause.NODE_ANNOTATION, reason, f"NodeClaim/{claim.name}")
-    if is_held(node) or any(name in snapshot.claims for name in replaced_claims(claim)):
+    replaced = (snapshot.claims[name] for name in replaced_claims(claim) if name in snapshot.claims)
+    if is_held(node) or not all(_drains_slowly(old, now) for old in replaced):
         return EXPECTING_PODS
     return promise_blocker(node, snapshot)
 
@@ -97,11 +99,25 @@ def lingering_pods(
     lingering = []
     for pod in pods:
         stay = pod_blocker([pod], pdbs, snapshot, now, settings) if pod.movable else None
-        if stay is not None and not stay.passing:
+        if stay is not None and (not stay.passing or _has_stalled(claim, pod, snapshot, now)):
             evicted_at = min(stay.until or math.inf, deadline - pod.spec.termination_grace_period_seconds)
             if evicted_at > now + _SOON_SECONDS:
                 lingering.append(pod)
     return lingering
+
+
+def _drains_slowly(claim: NodeClaim, now: float) -> bool:
+    return (claim.deleted_at or now) <= now - _STALLED_SECONDS
+
+
+def _has_stalled(claim: NodeClaim | None, pod: Pod, snapshot: Snapshot, now: float) -> bool:
+    """A drain that has long waited on a workload with no new pod waits for a replica that is not recovering."""
+    if claim is None or not _drains_slowly(claim, now):
+        return False
+    since = now - _STALLED_SECONDS
+    return not any(
+        other.created_at > since and other.workload_id == pod.workload_id for other in snapshot.pods()
+    )
 
 
 def _pdb_blocker(pod: Pod, pdbs: Pdbs, verdict: SurgeVerdict | None, snapshot: Snapshot) -> Stay | None:
