@@ -40,11 +40,8 @@ _LONGEST_HORIZON = 900.0
 # Headroom is what the last few rises would add in the time ahead, at their pace.
 _HEADROOM_RISES = 12
 _HEADROOM_SECONDS = 900.0
-_AHEAD_SECONDS = 260.0
-_SHORTEST_SPAN_SECONDS = 30.0
-# While the load is below where it was a little while ago, the pods that go make room for those that come.
-_FALLING_AHEAD_SECONDS = 100.0
-_FALLING_SECONDS = 90.0
+_AHEAD_SECONDS = 150.0
+_SHORTEST_SPAN_SECONDS = 45.0
 # A rollout gives its surge back, so that counts for less.
 _SURGE_WEIGHT = 0.5
 _MOST_HEADROOM_PODS = 200
@@ -126,10 +123,7 @@ class LoadHistory:
         recent = self._recent_rises(now, level)
         added = sum(rise.amount + _SURGE_WEIGHT * rise.surge for rise in recent)
         span = max(now - recent[0].started if recent else 0, _SHORTEST_SPAN_SECONDS)
-        earlier = next(
-            (seen for when, seen in reversed(self._levels) if when <= now - _FALLING_SECONDS), level
-        )
-        return added * (_FALLING_AHEAD_SECONDS if level < earlier - _ROUNDING else _AHEAD_SECONDS) / span
+        return added * _AHEAD_SECONDS / span
 
     def _rebound(self, level: float) -> float:
         """How far the load has twice come back up from where it is. A node that went now would be bought again."""
