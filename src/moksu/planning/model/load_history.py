@@ -104,26 +104,21 @@ class LoadHistory:
             return LoadTrend(rising_until=rising_until)
         amounts = sorted(change.amount for change in changes)[:-1]
         per_second = sum(amounts) / level / (now - changes[0].started)
-        room = min(most_headroom, self._expected(now, level) + self._rebound(level)) if keeps_rising else 0
+        recent = self._recent_rises(now, level)
+        room = min(most_headroom, _expected(recent, now) + self._rebound(level)) if keeps_rising else 0
         return LoadTrend(
             rising_until=rising_until,
             churning=True,
             least_cpus=_LEAST_NODE_SHARE * room,
             horizon=min(_LONGEST_HORIZON, max(_SHORTEST_HORIZON, _ROOM_SHARE / (per_second or 1e-9))),
             # A surge is using its part of the headroom, and will give it back.
-            headroom=_headroom(self._recent_rises(now, level), room - self._surge, zones, running),
+            headroom=_headroom(recent, room - self._surge, zones, running),
         )
 
     def _recent_rises(self, now: float, level: float) -> list[_Change]:
         bursts = [rise.ended for rise in self._rises if rise.amount > _BURST * level]
         since = max([now - _HEADROOM_SECONDS, *bursts])
         return [rise for rise in self._rises if rise.started > since][-_HEADROOM_RISES:]
-
-    def _expected(self, now: float, level: float) -> float:
-        recent = self._recent_rises(now, level)
-        added = sum(rise.amount + _SURGE_WEIGHT * rise.surge for rise in recent)
-        span = max(now - recent[0].started if recent else 0, _SHORTEST_SPAN_SECONDS)
-        return added * _AHEAD_SECONDS / span
 
     def _rebound(self, level: float) -> float:
         """How far the load has twice come back up from where it is. A node that went now would be bought again."""
@@ -139,6 +134,12 @@ class LoadHistory:
             if later + _RISING_SECONDS > now and before < (1 - _RISING_SHARE) * level
         )
         return max(ends, default=0.0)
+
+
+def _expected(recent: Sequence[_Change], now: float) -> float:
+    added = sum(rise.amount + _SURGE_WEIGHT * rise.surge for rise in recent)
+    span = max(now - recent[0].started if recent else 0, _SHORTEST_SPAN_SECONDS)
+    return added * _AHEAD_SECONDS / span
 
 
 def _ongoing(changes: deque[_Change], now: float) -> _Change:
