@@ -24,6 +24,14 @@ def test_three_nodes_become_two_where_no_one_node_would_do():
     assert move.saving == pytest.approx(0.10)
 
 
+@pytest.mark.parametrize("zones", [(0, 0, 1), (0, 1, 0), (1, 0, 0)])
+def test_a_node_is_not_replaced_with_its_like(zones):
+    typed = (replace(b.M, offerings=b.M.offerings[zone:]) for zone in zones)
+    nodes = (node(name, kind, "1") for name, kind in zip("abc", typed, strict=True))
+    [move] = plan(b.pool(disruption=ALL_AT_ONCE), *nodes, types=(b.M,)).moves
+    assert (len(move.claims), len(move.pods), move.new_nodes) == (1, 1, ())
+
+
 @pytest.mark.parametrize(("discount", "moves"), [(0.02, 0), (0.05, 0), (0.08, 1)])
 def test_restarting_every_pod_takes_a_saving_of_six_percent(discount, moves):
     cheaper = b.instance_type("cheaper", 4, "16Gi", 0.20 * (1 - discount))

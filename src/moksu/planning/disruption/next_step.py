@@ -130,21 +130,27 @@ class StepSearch:
         return None
 
     def _trimmed(self, removed: list[Candidate], plan: Plan) -> tuple[list[Candidate], Plan]:
-        """The optimiser is not exact, and may replace a node with its like, which restarts pods for nothing."""
+        """The optimiser is not exact, so its target may buy a node again."""
         survey, worth = self._survey, self._appraiser.worth
-        bought = Counter((node.pool, node.choice.instance_type.name) for node in plan.new_nodes)
-        fewer = []
-        for node in sorted(removed, key=lambda node: survey.prices.waste.get(node.name, 0)):
-            kind = (node.pool.name, node.node.labels.get(INSTANCE_TYPE, ""))
-            bought[kind] -= 1
-            if bought[kind] < 0:
-                fewer.append(node)
-        if not 0 < len(fewer) < len(removed):
+        if not (fewer := self._not_bought_again(removed, plan)):
             return removed, plan
         nodes, closed = [node.node for node in fewer], survey.closed | survey.doomed
         other = place(self._snapshot, nodes, closed, survey.now, survey.settings)
         better = not other.unschedulable and worth(fewer, other) >= worth(removed, plan)
         return (fewer, other) if better else (removed, plan)
+
+    def _not_bought_again(self, removed: list[Candidate], plan: Plan) -> list[Candidate]:
+        """Replacing a node with its like restarts pods for nothing. Returns the other nodes, if a plan does that."""
+        waste, fewer = self._survey.prices.waste, list(removed)
+        for bought in plan.new_nodes:
+            kind, zone = (bought.pool, bought.choice.instance_type.name), bought.choice.offering.zone
+            if likes := [
+                node for node in fewer if (node.pool.name, node.node.labels.get(INSTANCE_TYPE)) == kind
+            ]:
+                fewer.remove(
+                    min(likes, key=lambda node: (node.node.labels.get(ZONE) != zone, waste.get(node.name, 0)))
+                )
+        return fewer if len(fewer) < len(removed) else []
 
     def _wait_for(self, target: _Target) -> Stay | None:
         """Filling a node that has just emptied restarts many pods, where a short wait would let that node go."""
@@ -258,7 +264,12 @@ class StepSearch:
         if landing.stranded:
             self._survey.keep(removed, _WOULD_STRAND)
             return None
-        return self._appraised(removed, landing.plan, minimum)
+        step = self._appraised(removed, landing.plan, minimum)
+        if step is not None and (fewer := self._not_bought_again(removed, landing.plan)):
+            gentler = self._replacing(fewer, closed=closed, minimum=minimum)
+            if gentler is not None and gentler.worth >= step.worth:
+                return gentler
+        return step
 
     def _appraised(self, removed: list[Candidate], plan: Plan, minimum: float) -> _Step | None:
         outcome = self._appraiser.appraise(removed, plan, minimum=minimum)
