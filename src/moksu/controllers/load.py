@@ -13,7 +13,8 @@ from moksu.api.pod import Pod, WorkloadId
 from moksu.api.resources import DEPLOYMENTS
 from moksu.controllers.context import Context
 from moksu.kube.queue import wait_for
-from moksu.planning.model.load_history import SAMPLE_SECONDS, LoadHistory
+from moksu.planning.model.headroom import Replicas
+from moksu.planning.model.load_history import HEADROOM_SECONDS, SAMPLE_SECONDS, LoadHistory
 from moksu.planning.model.pod_size import size_of
 from moksu.planning.model.spreading import is_replicated
 
@@ -40,6 +41,8 @@ class _Follower:
         self._replicas = Counter[str]()
         self._sizes: dict[str, float] = {}
         """A pod's size, for each Deployment that has changed lately or has a surge."""
+        self._latest: dict[str, tuple[float, Pod]] = {}
+        """When each Deployment last gained or lost a pod, and that pod."""
         self._arrivals: list[Pod] = []
         self._sampled: list[Pod] = []
         self._sampled_at = -math.inf
@@ -55,6 +58,7 @@ class _Follower:
             self._pod_changed(None, pod)
             if not number % _PODS_AT_ONCE:
                 await asyncio.sleep(0)
+        self._latest.clear()
 
     async def run(self) -> None:
         context = self._context
@@ -75,9 +79,8 @@ class _Follower:
                 },
             )
             zones = sorted({claim.labels.get(ZONE, "") for claim in context.cache.claims.values()} - {""})
-            trend = self._history.trend(
-                now, self._running * context.settings.planning.max_headroom, zones, self._sample(now)
-            )
+            most = self._running * context.settings.planning.max_headroom
+            trend = self._history.trend(now, most, zones, self._sample(now), self._changing(now))
             context.load.trend = replace(trend, moved=dict(self._moved))
             if rose and trend.headroom:
                 context.replan.set()
@@ -99,6 +102,10 @@ class _Follower:
             self._sampled_at = now
         return self._sampled
 
+    def _changing(self, now: float) -> list[Replicas]:
+        self._latest = {key: last for key, last in self._latest.items() if now < last[0] + HEADROOM_SECONDS}
+        return [Replicas(pod, self._replicas[key]) for key, (_, pod) in self._latest.items()]
+
     def _surge(self) -> float:
         """Adds up the pods that Deployments have beyond their replicas, as in a rollout."""
         deployments, total = self._context.cache.store(DEPLOYMENTS), 0.0
@@ -118,11 +125,12 @@ class _Follower:
         if before == after:
             return
         self._level += after - before
+        now = self._context.clock.now()
         if (pod := new or old) and pod.workload_id[0] == "Deployment":
             self._replicas[pod.workload] += bool(after) - bool(before)
             self._sizes[pod.workload] = after or before
+            self._latest[pod.workload] = now, pod
         self._changed.set()
-        now = self._context.clock.now()
         if old is not None and ran and not after and self._is_draining(old.node_name):
             self._evicted[old.workload_id].append((now, before))
         elif new is not None and not before:

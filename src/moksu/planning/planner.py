@@ -20,7 +20,7 @@ from moksu.planning.constraints.pod_classes import PodClass, classify, group_rep
 from moksu.planning.constraints.replica_spread import replica_caps
 from moksu.planning.model.bits import Bits
 from moksu.planning.model.buffers import buffer_pods, is_stand_in
-from moksu.planning.model.pod_size import size_of
+from moksu.planning.model.headroom import missing_share
 from moksu.planning.model.spreading import Spreading
 from moksu.planning.plan import Narrowing, Plan, Refusal, Unschedulable
 from moksu.planning.scheduling.attempts import simple_schedule
@@ -56,8 +56,7 @@ def plan_provisioning(snapshot: Snapshot, now: float, settings: Settings, *, opt
 def _without_small_top_ups(plan: Plan, headroom: Sequence[Pod]) -> Plan:
     """Headroom alone buys a node only once half of it is gone, or each few pods would buy a tiny one."""
     top_ups = [node for node in plan.new_nodes if node.pods and all(map(is_stand_in, node.pods))]
-    missing = sum(size_of(pod) for node in top_ups for pod in node.pods)
-    if 2 * missing < sum(map(size_of, headroom)):
+    if missing_share((pod for node in top_ups for pod in node.pods), headroom) < 0.5:
         plan = replace(
             plan,
             new_nodes=tuple(node for node in plan.new_nodes if not any(node is top_up for top_up in top_ups)),

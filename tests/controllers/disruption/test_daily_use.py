@@ -83,6 +83,29 @@ def test_headroom_spares_arriving_pods_the_boot_and_goes_when_they_stop():
 
 
 @simulated(simulated_boot_delay="30s")
+async def test_headroom_is_kept_in_the_zone_that_a_deployment_selects(sim):
+    pinned = b.deployment("pinned", 24, "1", nodeSelector={keys.ZONE: b.ZONES[2]})
+    sim.apply(b.pool(), b.deployment("web", 100, "1"), pinned)
+    await sim.until_ready(124)
+    await keep_arriving(sim, "web", 100, 8, step=3)
+    await sim.advance(40)
+    sim.scale("pinned", 27)
+    await sim.advance(2)
+    assert [pod.name for pod in sim.pods() if not pod.node_name] == []
+
+
+def test_large_falls_call_for_headroom_while_the_rises_are_still_small():
+    def room_after(fall):
+        history, level = LoadHistory(), 2000
+        for step in range(30):
+            level += -fall if step % 2 else 1
+            history.record(20 * step, level, 0, [])
+        return history.trend(600, 500, (), ()).least_cpus
+
+    assert room_after(40) > 10 * room_after(1)
+
+
+@simulated(simulated_boot_delay="30s")
 async def test_one_burst_buys_no_headroom(sim):
     sim.apply(b.pool(), b.deployment("web", 16, "1"))
     await keep_arriving(sim, "web", 16, 5, step=16, pause=12)

@@ -7,7 +7,7 @@ from moksu.planning.model.records import replacement_of
 
 # Each node that holds a buffer or weightless pods takes a what-if.
 _MAX_WHAT_IFS = 8
-_KEPT_SECONDS = 600.0
+_KEPT_SECONDS = 300.0
 
 
 def remove_empty(survey: Survey) -> None:

@@ -28,7 +28,8 @@ from moksu.planning.constraints.replica_spread import replica_caps
 from moksu.planning.model.bits import indexes, to_array
 from moksu.planning.model.buffers import is_stand_in
 from moksu.planning.model.expected_node import expected_node
-from moksu.planning.model.pod_size import eviction_order, size_of
+from moksu.planning.model.headroom import missing_share
+from moksu.planning.model.pod_size import eviction_order
 from moksu.planning.model.records import UNWANTED
 from moksu.planning.model.spreading import Spreading, is_replicated
 from moksu.planning.plan import NewNode, Plan
@@ -150,8 +151,7 @@ def _place(
     waiting = list(order)
     while len(left := [pod for pod in waiting if not place(pod)]) < len(waiting):
         waiting = left
-    lost = sum(size_of(pod) for pod in waiting if is_stand_in(pod))
-    if lost <= _HEADROOM_SLACK * sum(size_of(pod) for pod in order if is_stand_in(pod)):
+    if missing_share(filter(is_stand_in, waiting), filter(is_stand_in, order)) <= _HEADROOM_SLACK:
         waiting = [pod for pod in waiting if not is_stand_in(pod)]
     return Plan(on_nodes={name: tuple(pods) for name, pods in placed.items()}), waiting
 

@@ -7,15 +7,12 @@ about what comes next. Changes that keep coming shorten the life of a saving, an
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import cycle, dropwhile, groupby, islice, pairwise, zip_longest
+from itertools import dropwhile, groupby, islice, pairwise, zip_longest
 from operator import itemgetter
 
-from moksu.api.labels import ZONE
 from moksu.api.load import LoadTrend
 from moksu.api.pod import Pod
-from moksu.planning.model.buffers import stand_in
-from moksu.planning.model.host_ports import host_ports
-from moksu.planning.model.pod_size import size_of
+from moksu.planning.model.headroom import MOST_PODS, Replicas, headroom_pods, is_ordinary
 
 SAMPLE_SECONDS = 2.0
 
@@ -39,12 +36,14 @@ _SHORTEST_HORIZON = 300.0
 _LONGEST_HORIZON = 900.0
 # Headroom is what the last few rises would add in the time ahead, at their pace.
 _HEADROOM_RISES = 12
-_HEADROOM_SECONDS = 900.0
+HEADROOM_SECONDS = 900.0
 _AHEAD_SECONDS = 150.0
 _SHORTEST_SPAN_SECONDS = 45.0
 # A rollout gives its surge back, so that counts for less.
 _SURGE_WEIGHT = 0.5
-_MOST_HEADROOM_PODS = 200
+# It is at least this many of the jumps that come once in so long, since half of it is used before more is bought.
+_JUMPS = 3.0
+_JUMP_SECONDS = 60.0
 # A new node holds at least this share of the headroom.
 _LEAST_NODE_SHARE = 0.25
 
@@ -88,11 +87,16 @@ class LoadHistory:
             return False
         last = _ongoing(self._rises, now)
         last.amount, last.surge = last.amount + max(added, 0), max(last.surge, surge)
-        last.pods += islice(filter(_is_ordinary, arrivals), _MOST_HEADROOM_PODS - len(last.pods))
+        last.pods += islice(filter(is_ordinary, arrivals), MOST_PODS - len(last.pods))
         return True
 
     def trend(
-        self, now: float, most_headroom: float, zones: Sequence[str], running: Sequence[Pod]
+        self,
+        now: float,
+        most_headroom: float,
+        zones: Sequence[str],
+        running: Sequence[Pod],
+        changing: Sequence[Replicas] = (),
     ) -> LoadTrend:
         """`most_headroom` is in CPUs, and `running` is a fair sample of the replicas that run."""
         if not self._levels or (level := self._levels[-1][1]) <= _ROUNDING:
@@ -104,21 +108,22 @@ class LoadHistory:
             return LoadTrend(rising_until=rising_until)
         amounts = sorted(change.amount for change in changes)[:-1]
         per_second = sum(amounts) / level / (now - changes[0].started)
-        recent = self._recent_rises(now, level)
-        room = min(most_headroom, _expected(recent, now) + self._rebound(level)) if keeps_rising else 0
+        since = max([now - HEADROOM_SECONDS, *(rise.ended for rise in rises if rise.amount > _BURST * level)])
+        recent = [rise for rise in rises if rise.started > since][-_HEADROOM_RISES:]
+        jump = _usual_jump([change for change in changes if change.started > since], now)
+        wanted = max(_expected(recent, now) + self._rebound(level), _JUMPS * jump)
+        room = min(most_headroom, wanted) if keeps_rising else 0
+        # A surge is using its part of the headroom, and will give it back.
+        headroom = headroom_pods(
+            room - self._surge, zones, changing=changing, running=running, arrivals=_arrivals(recent)
+        )
         return LoadTrend(
             rising_until=rising_until,
             churning=True,
             least_cpus=_LEAST_NODE_SHARE * room,
             horizon=min(_LONGEST_HORIZON, max(_SHORTEST_HORIZON, _ROOM_SHARE / (per_second or 1e-9))),
-            # A surge is using its part of the headroom, and will give it back.
-            headroom=_headroom(recent, room - self._surge, zones, running),
+            headroom=headroom,
         )
-
-    def _recent_rises(self, now: float, level: float) -> list[_Change]:
-        bursts = [rise.ended for rise in self._rises if rise.amount > _BURST * level]
-        since = max([now - _HEADROOM_SECONDS, *bursts])
-        return [rise for rise in self._rises if rise.started > since][-_HEADROOM_RISES:]
 
     def _rebound(self, level: float) -> float:
         """How far the load has twice come back up from where it is. A node that went now would be bought again."""
@@ -142,6 +147,13 @@ def _expected(recent: Sequence[_Change], now: float) -> float:
     return added * _AHEAD_SECONDS / span
 
 
+def _usual_jump(changes: Sequence[_Change], now: float) -> float:
+    """Falls count too: they show how far this cluster's workloads jump, before the load turns upwards."""
+    sizes = sorted((change.amount + change.surge for change in changes), reverse=True)
+    rank = int((now - changes[0].started) / _JUMP_SECONDS) if changes else 0
+    return sizes[rank] if rank < len(sizes) else 0.0
+
+
 def _ongoing(changes: deque[_Change], now: float) -> _Change:
     """Extends the last change to now, or begins another."""
     last = changes[-1] if changes else None
@@ -155,28 +167,6 @@ def _is_habit(changes: Sequence[_Change], least: int) -> bool:
     return len(changes) >= least and changes[-1].started - changes[0].started >= _HABIT_SECONDS
 
 
-def _is_ordinary(pod: Pod) -> bool:
-    """Room is kept only where it is cheap and any pod can use it, so not for devices or host ports."""
-    spec = pod.spec
-    return not (spec.resource_claims or host_ports(spec) or any("/" in name for name in spec.requests))
-
-
-def _headroom(
-    rises: list[_Change], room: float, zones: Sequence[str], running: Sequence[Pod]
-) -> tuple[Pod, ...]:
-    """Fills the room with copies of the latest arrivals and, since any workload may be next, of running pods."""
-    arrivals = [pod for turn in zip_longest(*(rise.pods for rise in reversed(rises))) for pod in turn if pod]
-    arrivals = [pod for pair in zip_longest(filter(_is_ordinary, running), arrivals) for pod in pair if pod]
-    pods: list[Pod] = []
-    for pod in islice(cycle(arrivals), 2 * _MOST_HEADROOM_PODS):
-        if 0 < (size := size_of(pod)) <= room and len(pods) < _MOST_HEADROOM_PODS:
-            room -= size
-            # A pod that must spread over zones needs room in a particular one, and it could be any.
-            spread = any(rule.topology_key == ZONE for rule in pod.spec.topology_spread_constraints)
-            zone = (
-                zones[len(pods) % len(zones)]
-                if spread and zones and ZONE not in pod.spec.node_selector
-                else ""
-            )
-            pods.append(stand_in(pod, len(pods), zone))
-    return tuple(pods)
+def _arrivals(rises: Sequence[_Change]) -> list[Pod]:
+    """Takes a pod from each rise in turn, the latest rise first."""
+    return [pod for turn in zip_longest(*(rise.pods for rise in reversed(rises))) for pod in turn if pod]
