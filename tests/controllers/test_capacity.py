@@ -178,4 +178,9 @@ async def test_buffers_give_karpenters_reasons(sim):
     await sim.advance(2)
 
     assert reasons("no-template") == ["Resolved", "BufferEmpty"]
-    assert sim.get(CAPACITY_BUFFERS, "no-template").status.pod_template_ref.name == "shape"
+    before = sim.get(CAPACITY_BUFFERS, "no-template").status
+    assert (before.pod_template_ref.name, before.pod_template_generation) == ("shape", 1)
+
+    sim.apply({"apiVersion": "v1", "kind": "PodTemplate", **shape, "template": {"spec": make.pod_spec("2")}})
+    await sim.advance(2)
+    assert sim.get(CAPACITY_BUFFERS, "no-template").status.pod_template_generation == 2

@@ -4,13 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from moksu.api import labels
-from moksu.api.meta import ObjectMeta
-from moksu.api.nodeclaim import NodeClaim, NodeClaimSpec, NodeClaimStatus
-from moksu.api.quantity import format_resources
+from moksu.api.nodeclaim import NodeClaim
 from moksu.api.settings import Settings
 from moksu.planning.capacity.limits import counted_nodes_of
 from moksu.planning.capacity.scope import Scope
+from moksu.planning.model.expected_node import expected_claim
 from moksu.planning.model.pod_protection import node_protection, protection_of
 from moksu.planning.model.pool_size import wanted_nodes
 from moksu.planning.model.records import move_of
@@ -19,13 +17,20 @@ from moksu.planning.planner import plan_provisioning
 from moksu.planning.scheduling.empty_nodes import empty_nodes
 from moksu.planning.snapshot import Snapshot
 
+MAX_NODES_AT_ONCE = 5000
+
 
 def plan_launches(snapshot: Snapshot, now: float, settings: Settings, *, optimise: bool = True) -> Plan:
     """A static pool's nodes come whatever the pods need, so pods fill them before anything is bought."""
     lacking = (node for node in lacking_nodes(snapshot, now, settings) if snapshot.pools[node.pool].is_static)
     static = {f"static:{index}": node for index, node in enumerate(lacking)}
     if static:
-        claims = {name: _claim_for(name, node, snapshot, settings) for name, node in static.items()}
+        # A cluster-wide limit must count the largest type that a claim may become.
+        limited = settings.planning.cluster_limits or settings.planning.max_hourly_cost is not None
+        claims = {
+            name: expected_claim(name, node, snapshot.pools[node.pool], launched=not limited)
+            for name, node in static.items()
+        }
         snapshot = replace(snapshot, claims={**snapshot.claims, **claims})
     plan = plan_provisioning(snapshot, now, settings, optimise=optimise)
     filled = [replace(node, pods=plan.on_claims.get(name, ())) for name, node in static.items()]
@@ -36,33 +41,6 @@ def plan_launches(snapshot: Snapshot, now: float, settings: Settings, *, optimis
         on_claims={name: pods for name, pods in plan.on_claims.items() if name not in static},
         lower_bound=plan.lower_bound and plan.lower_bound + sum(node.price for node in filled),
     )
-
-
-def _claim_for(name: str, node: NewNode, snapshot: Snapshot, settings: Settings) -> NodeClaim:
-    """As if launched on its planned type, unless a cluster-wide limit must count the largest that it may become."""
-    pool, instance_type = snapshot.pools[node.pool], node.choice.instance_type
-    template = pool.spec.template
-    own = {labels.NODE_POOL: pool.name, template.spec.node_class_ref.label: pool.node_class_name}
-    own = {**(template.metadata.labels or {}), **node.labels, **own}
-    spec = NodeClaimSpec(
-        node_class_ref=template.spec.node_class_ref,
-        requirements=node.requirements,
-        taints=template.spec.taints_with(instance_type.taints) or None,
-    )
-    if settings.planning.cluster_limits or settings.planning.max_hourly_cost is not None:
-        return NodeClaim(metadata=ObjectMeta(name=name, uid=name, labels=own), spec=spec)
-    return NodeClaim(
-        metadata=ObjectMeta(name=name, uid=name, labels={**node.choice.labels, **own}),
-        spec=spec,
-        status=NodeClaimStatus(
-            provider_id=name,
-            capacity=dict(format_resources(instance_type.capacity)),
-            allocatable=dict(format_resources(instance_type.allocatable)),
-        ),
-    )
-
-
-MAX_NODES_AT_ONCE = 5000
 
 
 def lacking_nodes(

@@ -19,7 +19,7 @@ from moksu.api.load import LoadTrend
 from moksu.api.meta import Object
 from moksu.api.nodeclaim import NodeClaim
 from moksu.api.nodepool import NodePool
-from moksu.api.pod import Pod
+from moksu.api.pod import Pod, WorkloadId
 from moksu.api.storage import SELECTED_NODE, CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
 from moksu.api.vertical import VerticalPodAutoscaler
 from moksu.api.workloads import (
@@ -165,6 +165,14 @@ class Snapshot:
     def pods(self) -> Iterator[Pod]:
         for on_node in self.pods_by_node.values():
             yield from on_node
+
+    @cached_property
+    def newest_pods(self) -> Mapping[WorkloadId, float]:
+        """When each workload's newest pod was created."""
+        newest: dict[WorkloadId, float] = {}
+        for pod in self.pods():
+            newest[pod.workload_id] = max(pod.created_at, newest.get(pod.workload_id, 0))
+        return newest
 
     def pods_on(self, node: Node) -> tuple[Pod, ...]:
         return self.pods_by_node.get(node.name, ())

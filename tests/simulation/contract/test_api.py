@@ -11,6 +11,7 @@ from moksu.api.resources import (
     NODE_CLAIMS,
     NODE_POOLS,
     NODES,
+    POD_TEMPLATES,
     PODS,
     PRIORITY_CLASSES,
     RUNTIME_CLASSES,
@@ -70,6 +71,16 @@ async def test_status_is_written_apart_from_spec(api):
     )
     pool = await api.patch(NODE_POOLS, pool.key, both | {"status": {"nodes": 9}})
     assert (pool.status.nodes, pool.spec.weight, pool.metadata.generation) == (2, 5, 2)
+
+
+@on_both
+async def test_a_pod_templates_generation_follows_its_template(api):
+    shape = {"metadata": {"name": "shape", "namespace": "default"}, "template": {"spec": build.pod_spec()}}
+    first = await api.create(POD_TEMPLATES, shape)
+    relabelled = await api.patch(POD_TEMPLATES, first.key, {"metadata": {"labels": {"a": "b"}}})
+    edited = await api.patch(POD_TEMPLATES, first.key, {"template": {"spec": build.pod_spec("2")}})
+    await api.delete(edited)
+    assert [each.metadata.generation for each in (first, relabelled, edited)] == [1, 1, 2]
 
 
 @on_both

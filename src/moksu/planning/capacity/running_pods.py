@@ -28,8 +28,14 @@ class RunningPodIndex:
     def __init__(self, nodes: Sequence[ExistingNode]) -> None:
         self._nodes = nodes
         self._scans_left = _SCANS
+        self._selected: dict[PodQuery, list[RunningPods]] = {}
 
     def select(self, query: PodQuery) -> list[RunningPods]:
+        if query not in self._selected:
+            self._selected[query] = self._scan(query)
+        return self._selected[query]
+
+    def _scan(self, query: PodQuery) -> list[RunningPods]:
         wanted = [requirement.values for requirement in query.requirements if requirement.operator == "In"]
         if not wanted or self._scans_left <= 0:
             return self._everyone.select(query)

@@ -47,12 +47,8 @@ def replica_caps(
     scope: Scope, classes: Sequence[PodClass], spreading: Spreading
 ) -> dict[WorkloadId, ReplicaCaps]:
     """Finds the caps that placing these classes could break, by workload."""
-    by_workload: dict[WorkloadId, list[PodClass]] = defaultdict(list)
-    for pod_class in classes:
-        if not (pod_class.virtual or pod_class.problem) and is_replicated(pod_class.pods[0]):
-            by_workload[pod_class.pods[0].workload_id].append(pod_class)
     found = {}
-    for workload, own in by_workload.items():
+    for workload, own in _replicated(classes).items():
         if workload not in spreading.exempt and (caps := _caps_of(scope, workload, own, spreading)):
             found[workload] = caps
     return found
@@ -60,15 +56,19 @@ def replica_caps(
 
 def spread_workloads(scope: Scope, classes: Sequence[PodClass]) -> list[WorkloadId]:
     """Lists the workloads of these classes that get the default spreading."""
-    real = (pod_class for pod_class in classes if not (pod_class.virtual or pod_class.problem))
-    firsts = {
-        pod_class.pods[0].workload_id: pod_class for pod_class in real if is_replicated(pod_class.pods[0])
-    }
     return [
         workload
-        for workload, pod_class in firsts.items()
-        if _is_spread(scope, pod_class, scope.cluster.nodes_of(workload))
+        for workload, own in _replicated(classes).items()
+        if _is_spread(scope, own[0], scope.cluster.nodes_of(workload))
     ]
+
+
+def _replicated(classes: Sequence[PodClass]) -> dict[WorkloadId, list[PodClass]]:
+    by_workload: dict[WorkloadId, list[PodClass]] = defaultdict(list)
+    for pod_class in classes:
+        if not (pod_class.virtual or pod_class.problem) and is_replicated(pod_class.pods[0]):
+            by_workload[pod_class.pods[0].workload_id].append(pod_class)
+    return by_workload
 
 
 def _caps_of(

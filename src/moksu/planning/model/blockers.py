@@ -114,10 +114,7 @@ def _has_stalled(claim: NodeClaim | None, pod: Pod, snapshot: Snapshot, now: flo
     """A drain that has long waited on a workload with no new pod waits for a replica that is not recovering."""
     if claim is None or not _drains_slowly(claim, now):
         return False
-    since = now - _STALLED_SECONDS
-    return not any(
-        other.created_at > since and other.workload_id == pod.workload_id for other in snapshot.pods()
-    )
+    return snapshot.newest_pods.get(pod.workload_id, 0) <= now - _STALLED_SECONDS
 
 
 def _pdb_blocker(pod: Pod, pdbs: Pdbs, verdict: SurgeVerdict | None, snapshot: Snapshot) -> Stay | None:

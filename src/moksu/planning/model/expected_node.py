@@ -1,4 +1,4 @@
-"""The Node that a planned node will be once it has joined."""
+"""The NodeClaim that a planned node will be, and its Node once it has joined."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 from moksu.api import labels
 from moksu.api.core import Node, NodeSpec, NodeStatus
 from moksu.api.meta import Condition, ObjectMeta
-from moksu.api.nodeclaim import NodeClaim, NodeClaimSpec
+from moksu.api.nodeclaim import NodeClaim, NodeClaimSpec, NodeClaimStatus
 from moksu.api.nodepool import NodePool
 from moksu.api.quantity import format_resources
 from moksu.api.timestamps import to_datetime
@@ -23,10 +23,15 @@ def expected_drivers(node: Node) -> frozenset[str]:
 
 
 def expected_labels(new_node: NewNode, pool: NodePool) -> dict[str, str]:
+    return {**new_node.choice.labels, **_own_labels(new_node, pool)}
+
+
+def _own_labels(new_node: NewNode, pool: NodePool) -> dict[str, str]:
+    """The labels that do not depend on the type and zone."""
     template = pool.spec.template
     reference = template.spec.node_class_ref
     own = {labels.NODE_POOL: pool.name, reference.label: reference.name}
-    return {**new_node.choice.labels, **(template.metadata.labels or {}), **new_node.labels, **own}
+    return {**(template.metadata.labels or {}), **new_node.labels, **own}
 
 
 def expected_node(name: str, new_node: NewNode, pool: NodePool, joined_at: float) -> Node:
@@ -51,18 +56,34 @@ def expected_node(name: str, new_node: NewNode, pool: NodePool, joined_at: float
     )
 
 
+def expected_claim(name: str, new_node: NewNode, pool: NodePool, *, launched: bool) -> NodeClaim:
+    """Until it is launched, a claim may become any type that it lists."""
+    template, instance_type = pool.spec.template, new_node.choice.instance_type
+    spec = NodeClaimSpec(
+        node_class_ref=template.spec.node_class_ref,
+        requirements=new_node.requirements,
+        taints=template.spec.taints_with(instance_type.taints) or None,
+    )
+    if not launched:
+        return NodeClaim(
+            metadata=ObjectMeta(name=name, uid=name, labels=_own_labels(new_node, pool)), spec=spec
+        )
+    return NodeClaim(
+        metadata=ObjectMeta(name=name, uid=name, labels=expected_labels(new_node, pool)),
+        spec=spec,
+        status=NodeClaimStatus(
+            provider_id=name,
+            capacity=dict(format_resources(instance_type.capacity)),
+            allocatable=dict(format_resources(instance_type.allocatable)),
+        ),
+    )
+
+
 def with_claims_for(snapshot: Snapshot, new_nodes: Sequence[NewNode]) -> Snapshot:
     """Adds a claim that has not launched for each node, so that a further plan counts them against every limit."""
+    named = {f"(planned {number})": node for number, node in enumerate(new_nodes)}
     claims = {
-        f"(planned {number})": NodeClaim(
-            metadata=ObjectMeta(
-                name=f"(planned {number})", labels={labels.NODE_POOL: node.pool, **node.labels}
-            ),
-            spec=NodeClaimSpec(
-                node_class_ref=snapshot.pools[node.pool].spec.template.spec.node_class_ref,
-                requirements=node.requirements,
-            ),
-        )
-        for number, node in enumerate(new_nodes)
+        name: expected_claim(name, node, snapshot.pools[node.pool], launched=False)
+        for name, node in named.items()
     }
     return replace(snapshot, claims={**snapshot.claims, **claims}) if claims else snapshot

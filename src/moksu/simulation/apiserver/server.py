@@ -12,6 +12,7 @@ from moksu.api.resources import (
     LIMIT_RANGES,
     NAMESPACES,
     NODES,
+    POD_TEMPLATES,
     PODS,
     PRIORITY_CLASSES,
     RUNTIME_CLASSES,
@@ -138,7 +139,8 @@ class ApiServer:
         body = admission.admit(resource, old.json, body if status is None else {**body, "status": status})
         if body == old.json:
             return old
-        if "generation" in old.metadata and body.get("spec") != old.json.get("spec"):
+        wanted = "template" if resource.kind == POD_TEMPLATES.kind else "spec"
+        if "generation" in old.metadata and body.get(wanted) != old.json.get(wanted):
             body["metadata"]["generation"] += 1
         if old.metadata.get("deletionGracePeriodSeconds") == 0 and "finalizers" not in body["metadata"]:
             self._remove(old)
@@ -213,7 +215,7 @@ class ApiServer:
             metadata["namespace"] = self.get(NAMESPACES, asked.get("namespace") or "default").key
         if resource.kind == NAMESPACES.kind:
             metadata["labels"] = {**asked.get("labels", {}), "kubernetes.io/metadata.name": metadata["name"]}
-        if resource.kind == PODS.kind or (resource.group and resource.kind != "Lease"):
+        if resource.kind in (PODS.kind, POD_TEMPLATES.kind) or (resource.group and resource.kind != "Lease"):
             metadata["generation"] = 1
         metadata["uid"] = str(uuid.UUID(int=self._rng.getrandbits(128), version=4))
         metadata["creationTimestamp"] = self.timestamp()
