@@ -126,6 +126,16 @@ async def test_a_buffer_keeps_room_warm_and_refills_it(sim):
     await sim.until(lambda: len(sim.nodes()) == 1)
 
 
+@simulated(feature_gates="CapacityBuffer=true", simulated_boot_delay="30s", catalog=make.catalog(make.S))
+async def test_a_buffer_that_is_used_again_and_again_is_refilled_without_a_back_off(sim):
+    spare = buffer("spare", scalableRef={"apiGroup": "apps", "kind": "Deployment", "name": "web"}, replicas=2)
+    sim.apply(make.pool(), make.deployment("web", 0), spare)
+    for replicas in range(2, 16, 2):
+        await sim.advance(80)
+        sim.scale("web", replicas)
+        await sim.until_ready(replicas, timeout=2)
+
+
 @simulated(feature_gates="NodeOverlay=true")
 async def test_an_overlay_changes_what_is_bought_and_a_clashing_one_is_rejected(sim):
     sim.apply(overlay("b-discount", "l", price="0.01"), overlay("a-clash", "l", price="9"))

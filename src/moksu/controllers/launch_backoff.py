@@ -13,6 +13,7 @@ from moksu.api.pod import Pod
 from moksu.api.quantity import total
 from moksu.api.timestamps import format_timestamp
 from moksu.controllers.context import Context
+from moksu.planning.model.buffers import is_virtual
 from moksu.planning.model.planned_pods import class_key
 from moksu.planning.plan import NewNode, Plan
 from moksu.planning.snapshot import Snapshot
@@ -23,6 +24,8 @@ _WAITS = (0.0, 10.0, 40.0, 160.0, 640.0, 1200.0)
 _FORGET_SECONDS = 60.0
 # A node that met the need for this long was of use, whatever has become of it since.
 _SERVED_SECONDS = 600.0
+# A controller that makes a pod for each node does so within this time.
+_BROUGHT_ABOUT_SECONDS = 10.0
 _PASSING_TAINTS = (labels.DISRUPTED_TAINT, "node.kubernetes.io/unschedulable", "moksu.sh/")
 
 
@@ -116,7 +119,10 @@ class LaunchBackoff:
         record.claims = {name for name in record.claims if name not in joined and claims.get(name)}
 
     def _is_of_use(self, claim_name: str, node: Node, pod: Pod, plan: Plan) -> bool:
-        """Other pods that were waiting may have taken the room. One that the node itself brought about is no use."""
+        """Other pods that were waiting may have taken the room, and a buffer's room is there for later ones.
+
+        A pod that the node itself brought about is no use.
+        """
         key = class_key(pod)
         expected = (*plan.on_nodes.get(node.name, ()), *plan.on_claims.get(claim_name, ()))
         present = [
@@ -124,9 +130,10 @@ class LaunchBackoff:
             for other in self._context.cache.pods_by_node.get(node.name)
             if other.active and other.movable
         ]
-        return any(class_key(other) == key for other in (*expected, *present)) or any(
-            other.created_at < node.created_at for other in present
-        )
+        if any(class_key(other) == key for other in (*expected, *present)):
+            return True
+        ages = [other.created_at - node.created_at for other in present]
+        return any(age < 0 or (is_virtual(pod) and age > _BROUGHT_ABOUT_SECONDS) for age in ages)
 
     def _cause(self, node: Node, pod: Pod) -> str:
         spec, cache = pod.spec, self._context.cache
