@@ -14,7 +14,7 @@ from moksu.providers import simulated
 from moksu.providers.simulated.instances import INSTANCE_LABEL
 from moksu.sandbox.processes import free_ports
 from tests import builders
-from tests.e2e.harness import is_true, wait_until
+from tests.e2e.harness import condition, is_true, wait_until
 
 KILLS_IN_EACH_PHASE = 4
 
@@ -64,10 +64,12 @@ def test_crashes_neither_buy_twice_nor_strand_anything(cluster, moksu, tmp_path)
     cluster.apply(
         builders.node_class(), builders.pool(disruption=never), builders.pdb("web", maxUnavailable=1)
     )
+    cluster.apply(builders.deployment("web", 3), builders.deployment("filler", 3, cpu="3"))
+    # Pods that came in two batches would need a fourth node.
+    wait_until(lambda: sum(bool(condition(pod, "PodScheduled")) for pod in cluster.list("Pod")) == 6)
     controller = moksu.start(f"--catalog={tmp_path / 'catalog.json'}", "--simulated-boot-delay=3s")
     rng = random.Random(1)
 
-    cluster.apply(builders.deployment("web", 3), builders.deployment("filler", 3, cpu="3"))
     assert crash_until(lambda: is_settled(cluster, pods=6, cpus=12), cluster, controller, rng)
     bought = cluster.names("NodeClaim")
     assert {record["claim"] for record in controller.logs("created a NodeClaim")} <= set(bought)

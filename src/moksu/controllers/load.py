@@ -13,7 +13,7 @@ from moksu.api.pod import Pod, WorkloadId
 from moksu.api.resources import DEPLOYMENTS
 from moksu.controllers.context import Context
 from moksu.kube.queue import wait_for
-from moksu.planning.model.headroom import Replicas
+from moksu.planning.model.headroom import ChangingDeployment
 from moksu.planning.model.load_history import HEADROOM_SECONDS, SAMPLE_SECONDS, LoadHistory
 from moksu.planning.model.pod_size import size_of
 from moksu.planning.model.spreading import is_replicated
@@ -102,9 +102,9 @@ class _Follower:
             self._sampled_at = now
         return self._sampled
 
-    def _changing(self, now: float) -> list[Replicas]:
+    def _changing(self, now: float) -> list[ChangingDeployment]:
         self._latest = {key: last for key, last in self._latest.items() if now < last[0] + HEADROOM_SECONDS}
-        return [Replicas(pod, self._replicas[key]) for key, (_, pod) in self._latest.items()]
+        return [ChangingDeployment(pod, self._replicas[key]) for key, (_, pod) in self._latest.items()]
 
     def _surge(self) -> float:
         """Adds up the pods that Deployments have beyond their replicas, as in a rollout."""

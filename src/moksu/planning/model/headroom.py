@@ -21,9 +21,11 @@ _OWN_SHARE = 0.2
 
 
 @dataclass(frozen=True)
-class Replicas:
+class ChangingDeployment:
+    """It has gained or lost a pod lately."""
+
     pod: Pod
-    count: int
+    replicas: int
 
 
 def is_ordinary(pod: Pod) -> bool:
@@ -36,7 +38,7 @@ def headroom_pods(
     room: float,
     zones: Sequence[str],
     *,
-    changing: Iterable[Replicas],
+    changing: Iterable[ChangingDeployment],
     running: Iterable[Pod],
     arrivals: Sequence[Pod],
 ) -> tuple[Pod, ...]:
@@ -57,15 +59,17 @@ def headroom_pods(
     return tuple(pods)
 
 
-def _surges(changing: Iterable[Replicas]) -> Iterator[Pod]:
+def _surges(changing: Iterable[ChangingDeployment]) -> Iterator[Pod]:
     """Yields a rollout's surge for the largest Deployment on each selection of nodes, evenly interleaved."""
-    largest: dict[object, Replicas] = {}
-    for replicas in sorted(changing, key=lambda each: (size_of(each.pod) * each.count, each.pod.workload)):
-        spec = replicas.pod.spec
+    largest: dict[object, ChangingDeployment] = {}
+    for deployment in sorted(
+        changing, key=lambda each: (size_of(each.pod) * each.replicas, each.pod.workload)
+    ):
+        spec = deployment.pod.spec
         required = spec.affinity.node_affinity.required
-        if (spec.node_selector or required) and is_ordinary(replicas.pod):
-            largest[frozenset(spec.node_selector.items()), repr(required)] = replicas
-    sizes = [(each.pod, min(math.ceil(_SURGE * each.count), MOST_PODS)) for each in largest.values()]
+        if (spec.node_selector or required) and is_ordinary(deployment.pod):
+            largest[frozenset(spec.node_selector.items()), repr(required)] = deployment
+    sizes = [(each.pod, min(math.ceil(_SURGE * each.replicas), MOST_PODS)) for each in largest.values()]
     turns = [((number + 0.5) / size, pod) for pod, size in sizes for number in range(size)]
     return (pod for _, pod in sorted(turns, key=lambda turn: turn[0]))
 

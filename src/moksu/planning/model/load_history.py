@@ -12,7 +12,7 @@ from operator import itemgetter
 
 from moksu.api.load import LoadTrend
 from moksu.api.pod import Pod
-from moksu.planning.model.headroom import MOST_PODS, Replicas, headroom_pods, is_ordinary
+from moksu.planning.model.headroom import MOST_PODS, ChangingDeployment, headroom_pods, is_ordinary
 
 SAMPLE_SECONDS = 2.0
 
@@ -96,7 +96,7 @@ class LoadHistory:
         most_headroom: float,
         zones: Sequence[str],
         running: Sequence[Pod],
-        changing: Sequence[Replicas] = (),
+        changing: Sequence[ChangingDeployment] = (),
     ) -> LoadTrend:
         """`most_headroom` is in CPUs, and `running` is a fair sample of the replicas that run."""
         if not self._levels or (level := self._levels[-1][1]) <= _ROUNDING:
