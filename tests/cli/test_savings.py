@@ -1,6 +1,7 @@
 """`moksu savings` on dumps. The builders' types cost $0.05 a CPU, so each bill can be worked out by hand."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,7 @@ from tests.builders import (
     requirement,
 )
 from tests.dumps import node, running
+from tests.e2e.harness import MOKSU
 
 ON_DEMAND = requirement(keys.CAPACITY_TYPE, "In", "on-demand")
 
@@ -153,3 +155,12 @@ def test_the_example_of_cluster_autoscaler_loses_no_pod_and_would_gain_from_wide
         "graviton",
         "spot",
     }
+
+
+def test_the_page_is_written_although_the_table_is_not_read(tmp_path):
+    example, page = Path(__file__).parents[2] / "examples/cluster-autoscaler.yaml", tmp_path / "page.html"
+    with subprocess.Popen(
+        [MOKSU, "savings", "-f", example, "--html", page], stdout=subprocess.PIPE
+    ) as process:
+        process.stdout.close()
+    assert "general" in page.read_text()

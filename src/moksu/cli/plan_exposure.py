@@ -47,10 +47,8 @@ def print_exposure(console: Console, exposure: Json, when: str) -> None:
     if not exposure["services"]:
         return
     parts = [
-        f"{len(names):,} with one {domain} ({listing(names, _MOST_NAMES)})"
-        if names
-        else f"none with one {domain}"
-        for domain, names in (("node", exposure["onOneNode"]), ("zone", exposure["inOneZone"]))
+        f"{len(names):,} {where} ({listing(names, _MOST_NAMES)})" if names else f"none {where}"
+        for where, names in (("on one node", exposure["onOneNode"]), ("in one zone", exposure["inOneZone"]))
     ]
     services = count(exposure["services"], "replicated service")
-    console.print(f"{when}, of {services}, these would go down: {'; '.join(parts)}.", soft_wrap=True)
+    console.print(f"{when}, {services}: {', '.join(parts)}.", soft_wrap=True)

@@ -95,14 +95,15 @@ def command(
             print(f"moksu: {context}: {error}", file=sys.stderr)
     if not clusters:
         raise InputError("none of the clusters could be read")
+    # The page comes first, since whoever reads standard output may close it early.
+    if html:
+        write_page(html, render_savings(clusters, time.strftime("%Y-%m-%d")))
+        print(f"wrote {html}", file=sys.stderr)
     if output == "json":
         errors = [{"name": name, "error": error} for name, error in failures.items()]
         print(msgspec.json.format(msgspec.json.encode({"clusters": clusters, "errors": errors})).decode())
     else:
         _print(plain_console(), clusters)
-    if html:
-        write_page(html, render_savings(clusters, time.strftime("%Y-%m-%d")))
-        print(f"wrote {html}", file=sys.stderr)
     return 2 if failures else 0
 
 

@@ -72,13 +72,14 @@ def command(
         with _progress(run.name) as show:
             results.append(play(loaded, run, warn, show))
     report = report_of(loaded, results)
+    # The page comes first, since whoever reads standard output may close it early.
+    if html:
+        write_page(html, render_page(report))
+        print(f"wrote {html}", file=sys.stderr)
     if output == "json":
         print(msgspec.json.format(msgspec.json.encode(report)).decode())
     else:
         _print_table(report)
-    if html:
-        write_page(html, render_page(report))
-        print(f"wrote {html}", file=sys.stderr)
 
 
 def _live_cluster(inputs: Inputs) -> LiveCluster:
