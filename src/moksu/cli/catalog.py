@@ -1,7 +1,6 @@
 """`moksu catalog`."""
 
 import asyncio
-import json
 import os
 import re
 import sys
@@ -23,7 +22,7 @@ from moksu.api.quantity import CPU, MEMORY, PODS, fits, format_resources, parse_
 from moksu.api.requirements import Requirement, satisfies
 from moksu.catalog.file import catalog_head, entry_from_type, load_catalog, save_catalog
 from moksu.catalog.types import Catalog, InstanceType
-from moksu.cli.options import ESTIMATE_NOTE, CatalogFile, Output, plain_console
+from moksu.cli.options import ESTIMATE_NOTE, CatalogFile, Output, plain_console, print_json
 from moksu.providers.aws.catalog.bundled import DEFAULT_REGION, bundled_catalog
 from moksu.providers.aws.catalog.ec2 import aws_label
 from moksu.providers.azure.offline import fetch_catalog as azure_catalog
@@ -114,7 +113,7 @@ def list_types(
     rows.sort(key=lambda row: (_rank(row[0], row[1], sort), row[0].name))
     if output == "json":
         listed = [_as_json(*row, conditions) for row in rows]
-        print(json.dumps(catalog_head(source) | {"instanceTypes": listed}, indent=2))
+        print_json(catalog_head(source) | {"instanceTypes": listed})
     elif rows:
         plain_console().print(_table(rows))
     print(f"{len(rows)} of {len(source.instance_types)} types in {source.region}.", file=sys.stderr)

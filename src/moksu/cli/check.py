@@ -1,7 +1,6 @@
 """`moksu check`."""
 
 import gc
-import json
 import sys
 import time
 from collections.abc import Iterator
@@ -10,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
-import msgspec
 from cyclopts import Parameter
 
 from moksu.advice.check import CheckFinding, Subject, run_checks
@@ -25,7 +23,7 @@ from moksu.api.settings import Settings
 from moksu.api.text import count
 from moksu.cli.check_report import findings_json, findings_sarif, print_findings
 from moksu.cli.inputs import Inputs, read_inputs
-from moksu.cli.options import CatalogFile, Context, Files, Kubeconfig, Region, plain_console, warn
+from moksu.cli.options import CatalogFile, Context, Files, Kubeconfig, Region, plain_console, print_json, warn
 from moksu.cli.repository_report import Exclude, print_reading, reading_json, require_objects
 from moksu.cli.settings import PLANNING_GROUPS, with_settings
 from moksu.manifests.document import Warn, raise_all
@@ -176,7 +174,7 @@ def _print(findings: list[CheckFinding], reading: Reading | None, output: str, *
     else:
         account = reading_json(reading.repository) if reading else {}
         report = findings_json(findings) | account if output == "json" else findings_sarif(findings, errors)
-        print(msgspec.json.format(json.dumps(report)))  # json's own indentation is ten times slower
+        print_json(report)
     sys.stdout.flush()
     if reading:
         print_reading(reading.repository, every_item=verbose)

@@ -1,13 +1,12 @@
 """`moksu doctor`."""
 
 import asyncio
-import json
 from dataclasses import asdict
 from pathlib import Path
 
 from rich.text import Text
 
-from moksu.cli.options import Context, Output, plain_console
+from moksu.cli.options import Context, Output, plain_console, print_json
 from moksu.installation.doctor import examine
 from moksu.installation.doctor.subject import find_subject
 from moksu.kube.client import Client
@@ -48,7 +47,7 @@ def command(
     flags = {name: value for name, value in given.items() if value is not None}
     findings = asyncio.run(_examine(kubeconfig, context, flags, region or "", provider or ""))
     if output == "json":
-        print(json.dumps({"checks": [{"check": name, **asdict(each)} for name, each in findings]}, indent=2))
+        print_json({"checks": [{"check": name, **asdict(each)} for name, each in findings]})
     else:
         _print(findings)
     return int(any(each.status == "failed" for _, each in findings))

@@ -1,6 +1,5 @@
 """`moksu explain`."""
 
-import json
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
@@ -24,6 +23,7 @@ from moksu.cli.options import (
     Kubeconfig,
     Region,
     plain_console,
+    print_json,
     showing_prices,
 )
 from moksu.cli.settings import PLANNING_GROUPS, with_settings
@@ -82,7 +82,7 @@ def command(
     prices = {"pricesEstimated": inputs.catalog.estimated, "pricesRelative": inputs.snapshot.relative_prices}
     with showing_prices(inputs.snapshot.relative_prices, output):
         if output == "json":
-            print(json.dumps(explanation.to_json() | prices, indent=2))
+            print_json(explanation.to_json() | prices)
         else:
             _print(plain_console(), explanation, estimated=inputs.catalog.estimated)
     return 1 if explanation.verdict.state == UNSCHEDULABLE else 0

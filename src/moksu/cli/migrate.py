@@ -1,6 +1,5 @@
 """`moksu migrate`."""
 
-import json
 import sys
 from functools import partial
 from pathlib import Path
@@ -17,7 +16,7 @@ from moksu.cli.check_report import print_findings
 from moksu.cli.inputs import Inputs
 from moksu.cli.migrate_execution import agreed, executor, say
 from moksu.cli.migrate_inputs import read_choices, read_proposal, read_state
-from moksu.cli.options import CatalogFile, Context, Files, Kubeconfig, Region, plain_console
+from moksu.cli.options import CatalogFile, Context, Files, Kubeconfig, Region, plain_console, print_json
 from moksu.cli.settings import PLANNING_GROUPS, with_settings
 from moksu.manifests.writer import to_yaml
 from moksu.migration.forward import migrate
@@ -94,7 +93,7 @@ def plan(
         _write_new(write, to_yaml(proposal.manifests))
     summary = report.proposal_json(proposal, inputs.catalog)
     if output == "json":
-        print(json.dumps(summary, indent=2))
+        print_json(summary)
     elif output == "yaml":
         print(to_yaml(proposal.manifests), end="")
         print("\n".join(report.problems(summary)), end="\n" * (not proposal.is_sound), file=sys.stderr)

@@ -1,12 +1,14 @@
 """Flags and output habits that commands share."""
 
 import io
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Literal
 
+import msgspec
 from cyclopts import Parameter
 from rich.console import Console
 
@@ -84,3 +86,10 @@ def plain_console() -> Console:
     """Users' text is never read as markup, and output to a pipe or file is not wrapped."""
     width = None if sys.stdout.isatty() else _UNWRAPPED
     return Console(markup=False, highlight=False, emoji=False, width=width)
+
+
+def print_json(report: object) -> None:
+    """Prints only ASCII, so that it is valid JSON in any locale."""
+    print(
+        msgspec.json.format(json.dumps(report, default=msgspec.to_builtins))
+    )  # json's own indentation is slow

@@ -1,7 +1,6 @@
 """`moksu plan`."""
 
 import gc
-import json
 import time
 
 from moksu.advice.workloads import left_out
@@ -15,6 +14,7 @@ from moksu.cli.options import (
     Output,
     Region,
     plain_console,
+    print_json,
     showing_prices,
     warn,
 )
@@ -62,7 +62,7 @@ def command(
         warn(f"{pod.workload}: {problem}")
     with showing_prices(inputs.snapshot.relative_prices, output):
         if output == "json":
-            print(json.dumps(report, indent=2))
+            print_json(report)
         else:
             console = plain_console()
             print_plan(console, report)

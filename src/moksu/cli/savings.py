@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 from cyclopts import Parameter
 from rich.console import Console
 from rich.table import Column, Table
@@ -27,6 +26,7 @@ from moksu.cli.options import (
     Output,
     Region,
     plain_console,
+    print_json,
     warn,
     write_page,
 )
@@ -101,7 +101,7 @@ def command(
         print(f"wrote {html}", file=sys.stderr)
     if output == "json":
         errors = [{"name": name, "error": error} for name, error in failures.items()]
-        print(msgspec.json.format(msgspec.json.encode({"clusters": clusters, "errors": errors})).decode())
+        print_json({"clusters": clusters, "errors": errors})
     else:
         _print(plain_console(), clusters)
     return 2 if failures else 0

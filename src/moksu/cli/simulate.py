@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 from cyclopts import Parameter
 from rich import box
 from rich.console import Console
@@ -19,7 +18,7 @@ from moksu.api.settings import Settings
 from moksu.api.text import printable
 from moksu.catalog.file import load_catalog
 from moksu.cli.inputs import Inputs, read_inputs
-from moksu.cli.options import ESTIMATE_NOTE, CatalogFile, Output, plain_console, warn, write_page
+from moksu.cli.options import ESTIMATE_NOTE, CatalogFile, Output, plain_console, print_json, warn, write_page
 from moksu.simulation.scenario.loading import load_scenario
 from moksu.simulation.scenario.page import render_page
 from moksu.simulation.scenario.playing import play
@@ -77,7 +76,7 @@ def command(
         write_page(html, render_page(report))
         print(f"wrote {html}", file=sys.stderr)
     if output == "json":
-        print(msgspec.json.format(msgspec.json.encode(report)).decode())
+        print_json(report)
     else:
         _print_table(report)
 

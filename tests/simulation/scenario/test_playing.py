@@ -108,7 +108,7 @@ class Page(HTMLParser):
 
 
 def test_the_command_writes_a_table_json_and_a_page(tmp_path, capsys):
-    name = "<script>[/b]:smile:"
+    name = "<script>[/b]:smile:\u00eb"
     path = write_scenario(
         tmp_path,
         f"duration: 1h\ncatalog: types.json\ndescription: '{name}'\nvariants: [{{name: '{name}'}}, {{name: b}}]",
@@ -123,7 +123,7 @@ def test_the_command_writes_a_table_json_and_a_page(tmp_path, capsys):
     assert "script" not in page.tags
     assert not page.attributes & {"src", "href"}
     assert run(["simulate", str(path), "-o", "json", "--seed", "7"]) == 0
-    report = json.loads(capsys.readouterr().out)
+    report = json.loads(capsys.readouterr().out.encode("ascii"))
     assert (report["seed"], report["estimatedPrices"], report["variants"][1]["cost"]) == (7, False, 0.2)
 
 
