@@ -90,6 +90,5 @@ def plain_console() -> Console:
 
 def print_json(report: object) -> None:
     """Prints only ASCII, so that it is valid JSON in any locale."""
-    print(
-        msgspec.json.format(json.dumps(report, default=msgspec.to_builtins))
-    )  # json's own indentation is slow
+    # json's own indentation is ten times slower.
+    print(msgspec.json.format(json.dumps(report, default=msgspec.to_builtins)))
