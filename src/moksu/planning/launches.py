@@ -26,7 +26,7 @@ def plan_launches(snapshot: Snapshot, now: float, settings: Settings, *, optimis
     static = {f"static:{index}": node for index, node in enumerate(lacking)}
     if static:
         # A cluster-wide limit must count the largest type that a claim may become.
-        limited = settings.planning.cluster_limits or settings.planning.max_hourly_cost is not None
+        limited = settings.planning.has_cluster_limit
         claims = {
             name: expected_claim(name, node, snapshot.pools[node.pool], launched=not limited)
             for name, node in static.items()

@@ -141,3 +141,8 @@ class PlanningSettings:
         "Savings Plans to fill first, each as the on-demand dollars an hour that it covers: "
         "`compute=12.5` for any family, `m5=3` for one.",
     )
+
+    @property
+    def has_cluster_limit(self) -> bool:
+        """Whether all pools draw on one limit, of resources or of dollars."""
+        return bool(self.cluster_limits) or self.max_hourly_cost is not None

@@ -21,12 +21,11 @@ _HIGHEST_FLOOR = 16_000
 
 def keep_node_shares(scope: Scope, classes: Sequence[PodClass]) -> None:
     """A class that fits no type within the bounds keeps the nearest types that it does fit."""
-    planning = scope.settings.planning
     wanted = min(1000 * scope.snapshot.load.least_cpus, _HIGHEST_FLOOR)
     for name, pool in scope.snapshot.pools.items():
         share = max_node_share(pool)
         # Under a limit, a floor could refuse a pod the last small node that it may have.
-        floor = 0 if pool.spec.limits or planning.cluster_limits or planning.max_hourly_cost else wanted
+        floor = 0 if pool.spec.limits or scope.settings.planning.has_cluster_limit else wanted
         if share is None and not floor:
             continue
         in_pool, cpus = scope.table.of_pool(name), Levels(scope.room.allocatable(CPU))

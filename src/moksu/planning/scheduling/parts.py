@@ -44,9 +44,7 @@ def independent_parts(
     snapshot: Snapshot, pods: list[Pod], settings: Settings
 ) -> Iterator[tuple[Snapshot, list[Pod]]]:
     planning = settings.planning
-    shared_limits = (
-        planning.cluster_limits or planning.max_hourly_cost is not None or commitments_of(planning)
-    )
+    shared_limits = planning.has_cluster_limit or commitments_of(planning)
     if len(snapshot.pools) < _MANY_POOLS or shared_limits:
         yield snapshot, pods
         return

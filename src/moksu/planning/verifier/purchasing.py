@@ -83,8 +83,7 @@ def _is_strict(layout: Layout, node: NewNode) -> bool:
         node.committed
         or node.choice.offering.remaining is not None
         or layout.scope.snapshot.pools[node.pool].spec.limits
-        or planning.cluster_limits
-        or planning.max_hourly_cost is not None
+        or planning.has_cluster_limit
         or any(selector and len(selector.node_selector_terms) > 1 for selector in selectors)
     )
 
