@@ -168,6 +168,22 @@ async def test_a_pool_whose_replacements_fail_pauses_and_the_others_carry_on(sim
 
 
 @simulated
+async def test_a_restart_does_not_end_a_long_pause(sim):
+    await full_nodes(sim, 3)
+    sim.set_faults(launch_errors=(Nodes(instance_type="m"),))
+    edit_pool(sim, template={"requirements": only("m")})
+    await sim.advance(2 * HOUR)
+    await sim.until(lambda: len(sim.claims()) == 4, 2 * HOUR)
+    await sim.until(lambda: len(sim.claims()) == 3)
+    await sim.advance(60)
+    changed = changes_after(sim)
+    sim.restart_controller()
+    await sim.advance(HOUR / 2)
+    assert changed == []
+    await sim.until(lambda: changed, HOUR)
+
+
+@simulated
 async def test_mending_the_pool_ends_a_long_pause_at_once(sim):
     old = await full_nodes(sim, 2)
     sim.set_faults(launch_errors=(Nodes(instance_type="m"),))

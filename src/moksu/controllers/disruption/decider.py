@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from moksu.api.nodeclaim import DRIFTED
 from moksu.api.settings import Settings
 from moksu.controllers.concurrency import run_all
 from moksu.controllers.context import Context
@@ -19,7 +20,7 @@ from moksu.controllers.disruption.search_timing import SearchTiming
 from moksu.kube.queue import Passes, wait_for
 from moksu.planning.disruption.planner import Circumstances, plan_disruption
 from moksu.planning.model.decisions import Cause, DisruptionPlan, Move, Reason, Stay
-from moksu.planning.model.records import DRIFT_PAUSED, MoveRecord
+from moksu.planning.model.records import BACK_OFF, DRIFT_PAUSED, MoveRecord, Pause, read
 from moksu.planning.snapshot import Snapshot
 
 _OFFERINGS_SECONDS = 60.0
@@ -90,6 +91,7 @@ class Decider:
         self._reporter.planned(plan, snapshot, searched=search)
         nominations = (context.nominated_until.get(name, 0) for name in known.nominated)
         self._remember(plan, search, min(trials_change, math.inf, *nominations))
+        self._next_look = min([self._next_look, *_resting_pools(snapshot, now).values()])
         if dry_run:
             self._reporter.would_begin(plan, complete=search and not _is_scaling_up(plan))
             return
@@ -102,7 +104,7 @@ class Decider:
 
     def _circumstances(self, snapshot: Snapshot, search: bool) -> Circumstances:
         context, seen, now = self._context, self._seen, self._context.clock.now()
-        resting = seen.failed_pools.paused(now)
+        resting = _resting_pools(snapshot, now)
         paused = [name for name, pool in snapshot.pools.items() if pool.is_true(DRIFT_PAUSED)]
         return Circumstances(
             nominated={name for name, until in context.nominated_until.items() if until > now},
@@ -116,8 +118,7 @@ class Decider:
 
     def _remember(self, plan: DisruptionPlan, searched: bool, look_again_at: float) -> None:
         now = self._context.clock.now()
-        pauses = self._seen.failed_pools.paused(now).values()
-        self._next_look = min(plan.next_look, look_again_at, *pauses)
+        self._next_look = min(plan.next_look, look_again_at)
         self._no_room = {name: stay for name, stay in plan.stays.items() if stay.cause is Cause.NO_ROOM}
         if not searched:
             return
@@ -186,6 +187,16 @@ class Decider:
             self._wake_mover()
 
 
+def _resting_pools(snapshot: Snapshot, now: float) -> dict[str, float]:
+    """By pool, when the last back-off of its drifted nodes ends. Paused drift tries no other node before then."""
+    ends: dict[str, float] = {}
+    for claim in snapshot.claims.values():
+        pause = read(claim, BACK_OFF, Pause)
+        if pause is not None and pause.until > ends.get(claim.pool_name, now) and claim.is_true(DRIFTED):
+            ends[claim.pool_name] = pause.until
+    return ends
+
+
 def _is_scaling_up(plan: DisruptionPlan) -> bool:
     """Such a plan has not looked for savings."""
     return any(stay.cause is Cause.SCALING_UP for stay in plan.stays.values())
@@ -197,7 +208,6 @@ def _room_may_have_shrunk(before: Snapshot, after: Snapshot, settings: Settings)
         name not in before.pools or before.pools[name].spec != pool.spec for name, pool in after.pools.items()
     ):
         return True
-    planning = settings.planning
-    everywhere = bool(planning.cluster_limits) or planning.max_hourly_cost is not None
+    everywhere = settings.planning.has_cluster_limit
     bought = {claim.pool_name for name, claim in after.claims.items() if name not in before.claims}
     return any(everywhere or (name in after.pools and after.pools[name].spec.limits) for name in bought)

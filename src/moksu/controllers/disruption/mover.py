@@ -194,7 +194,7 @@ class Mover:
         if not blameless and not (objection.overtaken and record.reason.traits.necessary):
             await run_all(partial(self._back_off, claim, now) for claim in move.remaining)
             if objection.launch_failed and record.reason.traits.tests_replacements:
-                seen.rollout_failed({claim.pool_name for claim in move.claims}, objection.message, now)
+                seen.rollout_failed({claim.pool_name for claim in move.claims}, objection.message)
         draining = len(move.remaining) < len(move.claims)
         # Where the nodes still have to go, the next move uses the replacements that have booted.
         still_needed = record.reason.traits.necessary and (

@@ -4,29 +4,12 @@ Losing it in a restart is safe: at worst something is tried again sooner.
 """
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from moksu.api.nodeclaim import NodeClaim
 from moksu.planning.model.drift import Drift
-from moksu.planning.model.records import BACK_OFF, Pause, next_pause
-
-
-class Backoff:
-    def __init__(self) -> None:
-        self._pauses: dict[str, Pause] = {}
-
-    def fail(self, keys: Iterable[str], now: float) -> None:
-        for key in keys:
-            self._pauses[key] = next_pause(self._pauses.get(key), now)
-
-    def forget(self, keys: Iterable[str]) -> None:
-        for key in keys:
-            self._pauses.pop(key, None)
-
-    def paused(self, now: float) -> dict[str, float]:
-        """By key, when each running pause ends."""
-        return {key: pause.until for key, pause in self._pauses.items() if now < pause.until}
+from moksu.planning.model.records import BACK_OFF
 
 
 @dataclass
@@ -38,7 +21,6 @@ class Observations:
     forgiven: set[str] = field(default_factory=set)
     """The claims whose back-off is to be taken off."""
     on_forgiving: Callable[[], None] = lambda: None
-    failed_pools: Backoff = field(default_factory=Backoff)
     rollout_failures: dict[str, str | None] = field(default_factory=dict)
     """By pool: why its last replacement for a drifted node never joined, or None once one has."""
     starting: set[str] = field(default_factory=set)
@@ -46,8 +28,7 @@ class Observations:
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     """Set it when a decision may now come out differently."""
 
-    def rollout_failed(self, pool_names: Collection[str], message: str, now: float) -> None:
-        self.failed_pools.fail(pool_names, now)
+    def rollout_failed(self, pool_names: Collection[str], message: str) -> None:
         self.rollout_failures.update(dict.fromkeys(pool_names, message))
         self.changed.set()
 
@@ -55,10 +36,8 @@ class Observations:
         """Their pool or its class has changed, which may have mended what made their moves fail."""
         self.forgiven.update(claim.name for claim in claims if BACK_OFF in claim.annotations)
         self.on_forgiving()
-        self.failed_pools.forget(claim.pool_name for claim in claims)
         self.changed.set()
 
     def rollout_went_on(self, pool_names: Collection[str]) -> None:
-        self.failed_pools.forget(pool_names)
         self.rollout_failures.update(dict.fromkeys(pool_names))
         self.changed.set()

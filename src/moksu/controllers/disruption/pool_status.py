@@ -59,7 +59,6 @@ def _failing_launches(pool: NodePool, seen: Observations, drifting: bool) -> Con
     """What an earlier process found stands until this one knows better."""
     if not drifting:
         seen.rollout_failures.pop(pool.name, None)
-        seen.failed_pools.forget([pool.name])
         return None
     if pool.name in seen.rollout_failures:
         message = seen.rollout_failures[pool.name]
