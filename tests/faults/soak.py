@@ -1,6 +1,7 @@
 """Runs many seeds, or replays one with every change shown: `python -m tests.faults.soak --help`."""
 
 import argparse
+import gc
 import logging
 import os
 import sys
@@ -22,9 +23,14 @@ def attempt(seed):
         return seed, Counter(), f"{type(error).__name__}: {error}"
 
 
+def collect_less_often():
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 def soak(seeds, jobs):
     started, judged, failed = time.monotonic(), Counter(), []
-    with ProcessPoolExecutor(jobs) as workers:
+    with ProcessPoolExecutor(jobs, initializer=collect_less_often) as workers:
         for done, (seed, seen, failure) in enumerate(workers.map(attempt, seeds), 1):
             judged += seen
             if failure:

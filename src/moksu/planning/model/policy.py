@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
+from functools import lru_cache
 from typing import TypeVar
 
 from moksu.api.annotations import declare
@@ -169,6 +170,7 @@ class _Reader:
             return fallback
 
 
+@lru_cache(maxsize=256)
 def _misspelling(key: str) -> str | None:
     """A limit under a mistyped key would otherwise silently not apply."""
     if not key.startswith(_PREFIX) or key in _KEYS:
@@ -178,6 +180,7 @@ def _misspelling(key: str) -> str | None:
     return f"{key}: there is no such annotation: write {_PREFIX}{close[0]}" if close else None
 
 
+@lru_cache(maxsize=1024)
 def _budget(budget: Budget, index: int, zone: tzinfo) -> BudgetRule:
     size = _NODES.fullmatch(budget.nodes)
     if size is None or (size[2] and int(size[1]) > 100):
