@@ -167,8 +167,8 @@ class SafetyCheckers:
         instance = self.sim.cloud.instance(name)
         if not claim.is_true("Initialized") or name in self._troubled or not instance or instance.ends_at:
             return False
-        if "moksu.sh/replaces" in claim.annotations and name not in self._used_nodes:
-            return False  # a move that is called off gives back what it bought
+        if "moksu.sh/replacement" in claim.annotations and name not in self._used_nodes:
+            return False  # a move gives back what it bought and never used
         if pool is None or pool.uid != claim.metadata.owner_references[0].uid:
             return False
         expired = (

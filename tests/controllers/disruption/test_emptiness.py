@@ -6,6 +6,8 @@ from moksu.api import labels as keys
 from moksu.api import resources
 from moksu.api.core import DISRUPTED
 from moksu.api.nodeclaim import CONSOLIDATABLE
+from moksu.planning.model.decisions import Reason
+from moksu.planning.model.records import REPLACEMENT, Replacement, encode
 from moksu.simulation.link import ApiFaults
 from tests import builders as b
 from tests.controllers.disruption.watchers import (
@@ -60,6 +62,39 @@ async def test_a_zero_budget_keeps_the_node_and_says_so(sim):
     assert any("budgets[0] (nodes: 0)" in each.message for each in sim.events("DisruptionBlocked"))
     edit_pool(sim, **ALL_AT_ONCE)
     await sim.until(lambda: not sim.claims(), 30)
+
+
+@pytest.mark.parametrize(
+    ("bought_by_a_move", "used", "budget", "goes"),
+    [
+        (True, False, "1", True),
+        (True, False, "0", False),
+        (True, True, "1", False),
+        (False, False, "1", False),
+    ],
+)
+@simulated
+async def test_only_an_unused_replacement_passes_a_drain_that_is_held_up(
+    sim, bought_by_a_move, used, budget, goes
+):
+    guarded = b.deployment("guarded", 1, "1500m", annotations={keys.DO_NOT_DISRUPT: "true"})
+    sim.apply(b.pool(requirements=only("s"), disruption={"budgets": [{"nodes": budget}]}), guarded)
+    await sim.until_ready(1)
+    [held] = sim.claims()
+    edit_pool(sim, annotations={"moksu.sh/min-nodes": "2"})
+    await sim.advance(120)
+    [spare] = names_of(sim.claims()) - {held.name}
+    if used:
+        sim.apply(b.deployment("web", 1, "1500m"))
+        await sim.until_ready(2)
+        sim.scale("web", 0)
+    if bought_by_a_move:
+        record = encode(Replacement(move="ended", reason=Reason.EXPIRED))
+        sim.patch(resources.NODE_CLAIMS, spare, {"metadata": {"annotations": {REPLACEMENT: record}}})
+    edit_pool(sim, annotations={"moksu.sh/min-nodes": None})
+    sim.delete(resources.NODE_CLAIMS, held.name)
+    await sim.advance(HOUR / 2)
+    assert names_of(sim.claims()) == ({held.name} if goes else {held.name, spare})
 
 
 @simulated

@@ -23,13 +23,15 @@ def remove_empty(survey: Survey) -> None:
     survey.eligible[Reason.EMPTY] = len(empty)
     what_ifs = 0
     for candidate in sorted(empty, key=lambda candidate: -(survey.snapshot.price_of(candidate.claim) or 0)):
-        pool = candidate.pool
+        pool, allowance = candidate.pool, survey.allowance(candidate.pool, Reason.EMPTY)
         if stay := _awaits_rollout(survey, candidate):
             survey.keep([candidate], stay)
         elif survey.spare_nodes(pool) < 1:
             survey.keep([candidate], survey.min_nodes_stay(pool))
-        elif not survey.free_turns(pool, Reason.EMPTY):
-            survey.keep([candidate], survey.allowance(pool, Reason.EMPTY).stay)
+        elif not (
+            survey.free_turns(pool, Reason.EMPTY) or allowance.needs_no_turn(candidate.claim, Reason.EMPTY)
+        ):
+            survey.keep([candidate], allowance.stay)
         elif candidate.name in survey.closed or not survey.passes(
             candidate, survey.expectation_stay(candidate)
         ):

@@ -156,7 +156,11 @@ class Stepper:
         if record.forced:
             return True
         allowance = self._allowance(record, claim)
-        if allowance is None or self._tainting[claim.pool_name] >= allowance.nodes:
+        if allowance is None:
+            return False
+        if self._tainting[claim.pool_name] >= allowance.nodes and not allowance.needs_no_turn(
+            claim, record.reason
+        ):
             return False
         # Only consolidation can afford to wait for a PDB that another drain is using.
         if not self._reserve_evictions(node, always=not record.reason.traits.must_save):
@@ -170,7 +174,8 @@ class Stepper:
         allowance = self._allowance(record, claim)
         if allowance is None or self._deleting[claim.pool_name] >= allowance.this_hour:
             return False
-        if self._deleting[claim.pool_name] >= allowance.deletions and not is_down(claim, node):
+        harmless = is_down(claim, node) or allowance.needs_no_turn(claim, record.reason)
+        if self._deleting[claim.pool_name] >= allowance.deletions and not harmless:
             return False
         self._deleting[claim.pool_name] += 1
         return True

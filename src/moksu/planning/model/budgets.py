@@ -12,7 +12,7 @@ from moksu.api.text import count
 from moksu.api.timestamps import format_timestamp
 from moksu.planning.model.decisions import Cause, Reason, Stay
 from moksu.planning.model.policy import NODES_PER_HOUR, WINDOWS, Policy, policy_of
-from moksu.planning.model.records import MOVE, RECENT_DISRUPTIONS, is_tainted, read
+from moksu.planning.model.records import MOVE, RECENT_DISRUPTIONS, is_tainted, is_unused_replacement, read
 from moksu.planning.snapshot import Snapshot
 
 HOUR = 3600.0
@@ -43,6 +43,12 @@ class Allowance:
     usage: Usage
     stay: Stay
     """Why a node beyond the allowance waits."""
+
+    def needs_no_turn(self, claim: NodeClaim, reason: Reason) -> bool:
+        """The drains that an unused replacement was bought for may hold every turn for hours."""
+        return (
+            reason is Reason.EMPTY and min(self.at_once, self.this_hour) > 0 and is_unused_replacement(claim)
+        )
 
     @property
     def deletions(self) -> int:

@@ -150,6 +150,11 @@ def replacement_of(claim: NodeClaim) -> Replacement | None:
     return read(claim, REPLACEMENT, Replacement)
 
 
+def is_unused_replacement(claim: NodeClaim) -> bool:
+    """A move bought the node, and no pod has ever run on it, so giving it back disrupts nothing."""
+    return REPLACEMENT in claim.annotations and claim.status.last_pod_event_time is None
+
+
 def read(obj: Object, key: str, type: type[T]) -> T | None:
     if text := obj.metadata.annotations.get(key):
         with suppress(msgspec.DecodeError):
