@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 
 Bits = int
 
+# So few members are listed sooner one by one than through NumPy.
+_FEW = 8
+
 
 def from_array(flags: NDArray[np.bool_]) -> Bits:
     return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
@@ -32,7 +35,12 @@ def indexes(bits: Bits) -> NDArray[np.intp]:
 
 
 def members(bits: Bits) -> Iterator[int]:
-    yield from indexes(bits).tolist()
+    if bits.bit_count() > _FEW:
+        yield from indexes(bits).tolist()
+        return
+    while bits:
+        yield lowest(bits)
+        bits &= bits - 1
 
 
 def lowest(bits: Bits) -> int:
