@@ -13,7 +13,7 @@ COPY src src
 # Azure's SDK needs cryptography too.
 RUN UV_PROJECT_ENVIRONMENT=${PREFIX} .tools/bin/uv sync --frozen --no-dev --no-editable --no-cache \
     --compile-bytecode --python .tools/bin/python ${EXTRAS} \
-    --no-install-package py-rattler --no-install-package looptime \
+    --no-install-package py-rattler \
     --no-install-package python-hcl2 --no-install-package lark --no-install-package regex \
     `test -n "${EXTRAS}" || printf -- '--no-install-package %s ' cryptography cffi pycparser`
 

@@ -29,7 +29,7 @@ COMMANDS = {
     "teardown": "Remove every pool, node and node class, before an uninstall.",
 }
 
-_NOT_IN_THE_IMAGE = ("cryptography", "hcl2", "lark", "looptime", "rattler")
+_NOT_IN_THE_IMAGE = ("cryptography", "hcl2", "lark", "rattler")
 _USAGE_ERROR = 2
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141

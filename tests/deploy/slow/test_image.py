@@ -46,7 +46,7 @@ def test_what_the_last_stage_copies_runs_without_the_first(tmp_path):
         assert f"moksu {command}" in run("moksu", command, "--help")
     modules = "moksu.controllers.process, moksu.providers.aws.provider, moksu.installation.aws_auth, highspy"
     assert run("python", "-c", f"import {modules}; print(moksu.__file__)").startswith(str(prefix))
-    left_out = ("cryptography", "hcl2", "lark", "looptime", "rattler")
+    left_out = ("cryptography", "hcl2", "lark", "rattler")
     assert not [path for name in left_out for path in prefix.glob(f"lib/*/site-packages/{name}")]
     sandbox = subprocess.run([prefix / "bin" / "moksu", "sandbox"], env={}, capture_output=True, text=True)
     assert (sandbox.returncode, "which the image leaves out" in sandbox.stderr) == (2, True)
