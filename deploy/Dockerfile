@@ -9,7 +9,7 @@ WORKDIR /source
 RUN python -m venv .tools && .tools/bin/pip install --quiet --no-cache-dir uv
 COPY pyproject.toml uv.lock README.md LICENSE ./
 COPY src src
-# What only the sandbox, the simulator and the reader of Terraform files need stays out.
+# What only the sandbox and the reader of Terraform files need stays out.
 # Azure's SDK needs cryptography too.
 RUN UV_PROJECT_ENVIRONMENT=${PREFIX} .tools/bin/uv sync --frozen --no-dev --no-editable --no-cache \
     --compile-bytecode --python .tools/bin/python ${EXTRAS} \
