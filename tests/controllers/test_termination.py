@@ -74,6 +74,33 @@ async def test_a_budget_holds_the_drain_by_name_until_it_is_lifted(sim):
     assert await until_gone(sim, claim) < 8
 
 
+APART = {"topologyKey": keys.ZONE, "labelSelector": {"matchLabels": {"app": "web"}}}
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"topologySpreadConstraints": [make.spread("web")]},
+        {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [APART]}}},
+    ],
+    ids=["spread", "anti-affinity"],
+)
+@simulated
+async def test_a_pod_that_holds_a_drain_still_keeps_its_twin_out_of_its_zone(sim, rule):
+    web = make.deployment("web", 1, "1500m", annotations=PROTECTED, **rule)
+    elsewhere = make.deployment("other", 1, "1500m", nodeSelector={keys.ZONE: make.ZONES[1]})
+    claim = await node_with(sim, web)
+    sim.apply(elsewhere)
+    await sim.until_ready(2)
+
+    sim.delete(NODE_CLAIMS, claim.name)
+    await sim.advance(5)
+    sim.scale("web", 2)
+
+    await sim.until_ready(3, timeout=120)
+    assert len(sim.claims()) == 3
+
+
 @simulated
 async def test_do_not_disrupt_holds_the_drain_for_its_duration(sim):
     claim = await node_with(sim, make.deployment("job", 1, annotations={keys.DO_NOT_DISRUPT: "10m"}))

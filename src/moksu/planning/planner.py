@@ -27,7 +27,7 @@ from moksu.planning.scheduling.attempts import simple_schedule
 from moksu.planning.scheduling.improvement import improvements
 from moksu.planning.scheduling.outcome import to_plan
 from moksu.planning.scheduling.parts import independent_parts, joined
-from moksu.planning.scheduling.pending import pods_to_place, without_ending_pods
+from moksu.planning.scheduling.pending import held_up_nodes, pods_to_place, without_ending_pods
 from moksu.planning.scheduling.refusals import narrow
 from moksu.planning.scheduling.schedule import Schedule
 from moksu.planning.scheduling.spot_variety import vary_spot_types
@@ -133,8 +133,10 @@ def prepare(
     gone: Bits = 0,
     closed: Bits = 0,
 ) -> tuple[Scope, list[PodClass]]:
-    cluster = cluster_nodes(snapshot)
-    present = cluster.all & ~cluster.in_state[NodeState.LEAVING] & ~gone
+    cluster, pods = cluster_nodes(snapshot), list(pods)
+    if held_up := held_up_nodes(snapshot, now, settings):
+        held_up &= ~cluster.named(pod.node_name for pod in pods)
+    present = (cluster.all & ~cluster.in_state[NodeState.LEAVING] | held_up) & ~gone
     groups = group_replicas(pods, snapshot, settings)
     scope = Scope(snapshot, now, settings, (group.spec for group in groups), present=present, closed=closed)
     classes = classify(groups, scope)

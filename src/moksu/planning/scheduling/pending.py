@@ -6,7 +6,7 @@ from moksu.api.pod import Pod
 from moksu.api.settings import Settings
 from moksu.planning.capacity.cluster_nodes import cluster_nodes
 from moksu.planning.capacity.existing_node import NodeState
-from moksu.planning.model.bits import members
+from moksu.planning.model.bits import Bits, members
 from moksu.planning.model.blockers import lingering_pods
 from moksu.planning.model.pdbs import Pdbs
 from moksu.planning.model.planned_pods import is_provisionable
@@ -28,6 +28,24 @@ def pods_to_place(snapshot: Snapshot, now: float, settings: Settings) -> list[Po
         }
         pods += [pod for pod in movable if pod.key not in lingering]
     return pods
+
+
+def held_up_nodes(snapshot: Snapshot, now: float, settings: Settings) -> Bits:
+    """Finds the nodes whose drain has come to a stop. kube-scheduler still counts them and their pods."""
+    cluster = cluster_nodes(snapshot)
+    if not (leaving := cluster.in_state[NodeState.LEAVING]):
+        return 0
+
+    def find() -> Bits:
+        pdbs, held_up = Pdbs(snapshot), 0
+        for index in members(leaving):
+            existing = cluster.nodes[index]
+            movable = [pod for pod in existing.usage.pods if pod.movable]
+            if movable and lingering_pods(existing.claim, movable, pdbs, snapshot, now, settings) == movable:
+                held_up |= 1 << index
+        return held_up
+
+    return cluster.masks.get(("held up", now, id(settings)), find, keep_alive=settings)
 
 
 def without_ending_pods(snapshot: Snapshot, now: float) -> Snapshot:
