@@ -25,6 +25,7 @@ CHECKERS = (
 ONCE_FAILED = {
     37: "static nodes become dearer types than planned, under a limit on the cluster's cost",
     1484: "a pod's twin holds a drain in the zone where the pod's node is bought",
+    2181: "each consolidation buys a second, dearer node for a buffer, and the next replaces that",
 }
 
 

@@ -7,11 +7,13 @@ from moksu.providers.simulated.faults import Offerings
 from tests import builders as b
 from tests.controllers.disruption.watchers import (
     ALL_AT_ONCE,
+    FROZEN,
     HOUR,
     assert_clean,
     changes_after,
     edit_pool,
     most_disrupted,
+    names_of,
     only,
     start_on,
     types_of,
@@ -41,6 +43,22 @@ async def test_a_smaller_node_still_has_room_for_the_buffer(sim):
     assert len(changed) == len(set(changed))
     sim.scale("web", 4)
     await sim.until_ready(4, timeout=1)
+
+
+@pytest.mark.parametrize("reason", ["underutilized", "drifted"])
+@simulated(feature_gates="CapacityBuffer=true", simulated_boot_delay="60s")
+async def test_no_second_node_is_bought_for_the_buffer_that_a_replacement_will_hold(sim, reason):
+    sim.apply(
+        buffer("spare", scalableRef={"apiGroup": "apps", "kind": "Deployment", "name": "web"}, replicas=3)
+    )
+    await start_on(sim, "l", b.deployment("web", 1), disruption=FROZEN)
+    await sim.advance(60)
+    [old] = sim.claims()
+    changed = changes_after(sim)
+    edit_pool(sim, labels={"generation": "2"} if reason == "drifted" else None, **ALL_AT_ONCE)
+    await sim.settle()
+    assert set(changed) == {old.name, *names_of(sim.claims())}
+    assert len(sim.logs(f"reason={reason} pool=")) == len(sim.claims())
 
 
 @simulated(spread_replicas="false")

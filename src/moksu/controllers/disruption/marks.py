@@ -18,6 +18,7 @@ from moksu.controllers.context import Context
 from moksu.kube import conditions
 from moksu.kube.patches import set_annotations
 from moksu.planning.model import planned_pods as planned
+from moksu.planning.model.buffers import is_virtual
 from moksu.planning.model.decisions import Move
 from moksu.planning.model.records import MOVE, REPLACEMENT, RETIRING, MoveRecord, Phase, Replacement, encode
 from moksu.planning.plan import NewNode
@@ -120,7 +121,8 @@ async def annotate(context: Context, claim: NodeClaim, annotations: dict[str, st
 
 async def _launch(context: Context, node: NewNode, record: MoveRecord, replaced: str) -> None:
     on_trial = record.reason.traits.tests_replacements and context.settings.disruption.drift_ready_timeout > 0
-    pods = node.pods or [pod for name in replaced.split(",") for pod in pods_of(context, name)]
+    pods = [pod for pod in node.pods if not is_virtual(pod)]
+    pods = pods or [pod for name in replaced.split(",") for pod in pods_of(context, name)]
     unproven = sorted({pod.workload for pod in pods if pod.ready and pod.movable}) if on_trial else []
     bought = Replacement(
         move=record.id, reason=record.reason, unproven=tuple(unproven), leads_on=record.leads_on

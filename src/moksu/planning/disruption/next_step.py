@@ -14,6 +14,7 @@ from moksu.planning.disruption.spare_nodes import spare_nodes
 from moksu.planning.disruption.survey import Candidate, Survey
 from moksu.planning.disruption.target import choose_target
 from moksu.planning.disruption.what_if import place, place_for_scheduler
+from moksu.planning.model.buffers import is_virtual
 from moksu.planning.model.decisions import Cause, Move, Reason, Stay
 from moksu.planning.model.records import UNWANTED
 from moksu.planning.plan import Plan
@@ -296,7 +297,7 @@ class StepSearch:
         for first in _halves(self._within_budgets(sorted(smaller, key=distance))):
             pods = tuple(pod for node in first for pod in node.movable)
             landing = rehearsal.play([node.name for node in first], pods, [bought])
-            if not landing.stranded and landing.plan.new_nodes[0].pods:
+            if not landing.stranded and not all(map(is_virtual, landing.plan.new_nodes[0].pods)):
                 claims, plan = tuple(node.claim for node in first), landing.plan
                 saving = self._survey.prices.saving(claims, plan.new_nodes)
                 move = Move(

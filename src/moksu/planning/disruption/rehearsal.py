@@ -6,7 +6,7 @@ so a move is rehearsed before it is made, in more than one order.
 """
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 
@@ -26,7 +26,7 @@ from moksu.planning.constraints.pod_classes import PodClass
 from moksu.planning.constraints.preferences import variants_of
 from moksu.planning.constraints.replica_spread import replica_caps
 from moksu.planning.model.bits import indexes, to_array
-from moksu.planning.model.buffers import is_stand_in
+from moksu.planning.model.buffers import is_stand_in, is_virtual
 from moksu.planning.model.expected_node import expected_node
 from moksu.planning.model.headroom import missing_share
 from moksu.planning.model.pod_size import eviction_order
@@ -87,24 +87,31 @@ class Rehearsal:
         )
         scores = _Scores(scope, self.unwanted)
         caps = replica_caps(scope, classes, Spreading(zone_share=1, as_at_present=True))
-        plans, stranded = [], list[Pod]()
+        placements, stranded = [], list[Pod]()
         for order in islice(_orders(pods), self.orders):
-            plan, stranded = _place(
+            placed, stranded = _place(
                 scope, classes, [*order, *sorted(self.virtual, key=eviction_order)], scores
             )
-            plans.append(plan)
+            placements.append(placed)
             if not stranded:
-                crowded = set(concentrated(scope, plan, caps))
+                crowded = set(concentrated(scope, _of_real_pods(placed), caps))
                 stranded = list({pod.workload_id: pod for pod in pods if pod.workload_id in crowded}.values())
             if stranded:
                 break
-        if not stranded and verify(scope, plans[0]):
+        placed = placements[0]
+        if not stranded and verify(scope, _of_real_pods(placed)):
             stranded = list(pods)
-        on_nodes = dict(plans[0].on_nodes)
-        filled = (
-            replace(node, pods=on_nodes.pop(name, ())) for name, node in zip(names, new_nodes, strict=True)
+        # A replacement takes only its planned pods. Were a buffer's not among them, a node would be bought for those.
+        filled = tuple(
+            replace(node, pods=tuple(placed.pop(name, ())))
+            for name, node in zip(names, new_nodes, strict=True)
         )
-        return Landing(Plan(new_nodes=tuple(filled), on_nodes=on_nodes), tuple(stranded))
+        return Landing(replace(_of_real_pods(placed), new_nodes=filled), tuple(stranded))
+
+
+def _of_real_pods(placed: Mapping[str, Sequence[Pod]]) -> Plan:
+    real = {name: tuple(pod for pod in pods if not is_virtual(pod)) for name, pods in placed.items()}
+    return Plan(on_nodes={name: pods for name, pods in real.items() if pods})
 
 
 def _orders(pods: Sequence[Pod]) -> Iterator[list[Pod]]:
@@ -125,7 +132,7 @@ def _orders(pods: Sequence[Pod]) -> Iterator[list[Pod]]:
 
 def _place(
     scope: Scope, classes: Sequence[PodClass], order: Sequence[Pod], scores: "_Scores"
-) -> tuple[Plan, list[Pod]]:
+) -> tuple[dict[str, list[Pod]], list[Pod]]:
     """A pod keeps the preferences that it enjoys, so those count as requirements."""
     schedule = Schedule(scope, classes)
     variants = {pod_class: next(variants_of(pod_class, schedule.topology)) for pod_class in classes}
@@ -142,8 +149,7 @@ def _place(
         for index in scores.ranked(pod_class, indexes(fitting)):
             if put_on_existing(schedule, variant, index, 1):
                 scores.add(pod_class, index)
-                if not pod_class.virtual:
-                    placed.setdefault(scope.cluster.nodes[index].name, []).append(pod)
+                placed.setdefault(scope.cluster.nodes[index].name, []).append(pod)
                 return True
         return False
 
@@ -153,7 +159,7 @@ def _place(
         waiting = left
     if missing_share(filter(is_stand_in, waiting), filter(is_stand_in, order)) <= _HEADROOM_SLACK:
         waiting = [pod for pod in waiting if not is_stand_in(pod)]
-    return Plan(on_nodes={name: tuple(pods) for name, pods in placed.items()}), waiting
+    return placed, waiting
 
 
 class _Scores:
