@@ -26,6 +26,7 @@ ONCE_FAILED = {
     37: "static nodes become dearer types than planned, under a limit on the cluster's cost",
     1484: "a pod's twin holds a drain in the zone where the pod's node is bought",
     2181: "each consolidation buys a second, dearer node for a buffer, and the next replaces that",
+    3520: "a node is bought at a loss for later moves that never come, given up, and bought again",
 }
 
 

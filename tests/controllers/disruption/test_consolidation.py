@@ -77,6 +77,22 @@ async def test_small_nodes_merge_one_turn_of_the_budget_at_a_time(sim):
     assert_clean(sim)
 
 
+@simulated(catalog=BULK)
+async def test_a_node_that_later_moves_never_fill_is_not_bought_again_and_again(sim):
+    await start_on(sim, "s", b.deployment("web", 8, "2"))
+    large = set()
+    for _ in range(2 * HOUR // 5):
+        await sim.advance(5)
+        present = names_of(sim.claims(f"{keys.INSTANCE_TYPE}=l"))
+        large |= present
+        # The later moves fail for a reason that the plan cannot foresee.
+        protection = {"metadata": {"annotations": {keys.DO_NOT_DISRUPT: "true" if present else None}}}
+        for node in sim.nodes(f"{keys.INSTANCE_TYPE}=s"):
+            if not node.has_taint(DISRUPTED):
+                sim.patch(resources.NODES, node.name, protection)
+    assert (len(large), types_of(sim)) == (1, ["s"] * 8)
+
+
 @simulated
 async def test_one_node_splits_into_two(sim):
     await start_on(sim, "l", b.deployment("web", 5))

@@ -1,7 +1,8 @@
-"""Notices when a consolidation's pods did not land as planned, so that a node had to be bought after all.
+"""Notices when a consolidation did not go as planned, so that a node was bought in vain or after all.
 
 kube-scheduler may place pods otherwise than was rehearsed. The same plan would then be found, and fail, for ever.
-So the price of such a node is added to what the pool's next plan must save.
+So would one that buys a node at a loss for later moves which never come. The price of either node is added to
+what the pool's next plan must save.
 """
 
 import logging
@@ -21,6 +22,7 @@ from moksu.planning.model.records import (
     Surcharge,
     encode,
     movable_pods,
+    replacement_of,
     surcharges_of,
 )
 from moksu.planning.snapshot import Snapshot
@@ -43,10 +45,20 @@ class _Watched:
     """When one of its nodes last went."""
 
 
+@dataclass(frozen=True)
+class _Lead:
+    """A move that bought a node for the pods of later moves."""
+
+    pools: frozenset[str]
+    cluster_pods: int
+
+
 class Backfires:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._watched: list[_Watched] = []
+        self._leads: dict[str, _Lead] = {}
+        """By move, those whose node no later move has used yet."""
         self._surcharges: list[tuple[str, Surcharge]] = []
         context.cache.claims.subscribe(self._claim_changed)
 
@@ -62,6 +74,23 @@ class Backfires:
         pools = frozenset(claim.pool_name for claim in move.claims)
         workloads = frozenset(pod.workload for pod in move.pods)
         self._watched.append(_Watched(names, pools, workloads, movable_pods(snapshot), move.saving))
+
+    def follow_leads(self, move: Move, move_id: str) -> None:
+        """Call it for every move that begins."""
+        snapshot, going = self._context.snapshot(), {claim.name for claim in move.claims}
+        waiting, self._leads = self._leads, {}
+        for claim in snapshot.claims.values() if waiting else ():
+            bought = replacement_of(claim)
+            if bought is None or (lead := waiting.get(bought.move)) is None:
+                continue
+            if claim.name not in going:
+                if move.saving <= 0 or claim.status.node_name not in move.on_nodes:
+                    self._leads[bought.move] = lead
+            elif not move.reason.traits.necessary and movable_pods(snapshot) == lead.cluster_pods:
+                self._surcharge(lead.pools, lead.cluster_pods, claim, snapshot.price_of(claim) or 0.0)
+        if move.leads_on:
+            pools = frozenset(claim.pool_name for claim in move.claims)
+            self._leads[move_id] = _Lead(pools, movable_pods(snapshot))
 
     async def record(self) -> None:
         """Writes the new surcharges on their pools, where plans read them."""
@@ -102,9 +131,12 @@ class Backfires:
         # With more pods than before, or pods that come and go, the node may have been needed anyway.
         if hourly > 0 and movable_pods(snapshot) <= move.cluster_pods and not snapshot.load.churning:
             move.saving_left -= hourly
-            surcharge = Surcharge(
-                hourly=hourly, cluster_pods=move.cluster_pods, since=self._context.clock.now()
-            )
-            self._surcharges += [(name, surcharge) for name in sorted(move.pools)]
-            details = {"claim": bought.name, "pools": sorted(move.pools), "hourlyPrice": hourly}
-            log.warning("consolidated pods needed a new node, so the next plan must save more", extra=details)
+            self._surcharge(move.pools, move.cluster_pods, bought, hourly)
+
+    def _surcharge(self, pools: frozenset[str], cluster_pods: int, bought: NodeClaim, hourly: float) -> None:
+        surcharge = Surcharge(hourly=hourly, cluster_pods=cluster_pods, since=self._context.clock.now())
+        self._surcharges += [(name, surcharge) for name in sorted(pools)]
+        details = {"claim": bought.name, "pools": sorted(pools), "hourlyPrice": hourly}
+        log.warning(
+            "a consolidation cost a node that it did not save, so the next plan must save more", extra=details
+        )

@@ -182,6 +182,7 @@ class Decider:
         try:
             if await marks.begin(context, move, record):
                 self._reporter.begun(move, record)
+                self._backfires.follow_leads(move, record.id)
         finally:
             self._seen.starting.discard(record.id)
             self._wake_mover()
