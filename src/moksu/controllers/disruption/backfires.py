@@ -77,9 +77,11 @@ class Backfires:
 
     def follow_leads(self, move: Move, move_id: str) -> None:
         """Call it for every move that begins."""
+        if not (self._leads or move.leads_on):
+            return
         snapshot, going = self._context.snapshot(), {claim.name for claim in move.claims}
         waiting, self._leads = self._leads, {}
-        for claim in snapshot.claims.values() if waiting else ():
+        for claim in snapshot.claims.values():
             bought = replacement_of(claim)
             if bought is None or (lead := waiting.get(bought.move)) is None:
                 continue

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 
 from moksu.api.nodeclaim import DRIFTED
@@ -80,7 +80,8 @@ class Decider:
         if search := now >= self._timing.due_at:
             self._timing.searching()
         snapshot, started = context.snapshot(), time.perf_counter()
-        known = self._circumstances(snapshot, search)
+        resting = _resting_pools(snapshot, context.clock.now())
+        known = self._circumstances(snapshot, search, resting)
         plan = await context.clock.offload(
             partial(
                 plan_disruption, snapshot, now, context.settings, known, search=search, first_only=not dry_run
@@ -90,8 +91,9 @@ class Decider:
         metrics.EVALUATION_SECONDS.labels(*labels).observe(time.perf_counter() - started)
         self._reporter.planned(plan, snapshot, searched=search)
         nominations = (context.nominated_until.get(name, 0) for name in known.nominated)
-        self._remember(plan, search, min(trials_change, math.inf, *nominations))
-        self._next_look = min([self._next_look, *_resting_pools(snapshot, now).values()])
+        look_again_at = min([trials_change, *nominations])
+        self._next_look = min(plan.next_look, look_again_at, *resting.values())
+        self._remember(plan, search, look_again_at)
         if dry_run:
             self._reporter.would_begin(plan, complete=search and not _is_scaling_up(plan))
             return
@@ -102,9 +104,8 @@ class Decider:
         if search:
             await mark_pods(context)
 
-    def _circumstances(self, snapshot: Snapshot, search: bool) -> Circumstances:
+    def _circumstances(self, snapshot: Snapshot, search: bool, resting: Container[str]) -> Circumstances:
         context, seen, now = self._context, self._seen, self._context.clock.now()
-        resting = _resting_pools(snapshot, now)
         paused = [name for name, pool in snapshot.pools.items() if pool.is_true(DRIFT_PAUSED)]
         return Circumstances(
             nominated={name for name, until in context.nominated_until.items() if until > now},
@@ -118,7 +119,6 @@ class Decider:
 
     def _remember(self, plan: DisruptionPlan, searched: bool, look_again_at: float) -> None:
         now = self._context.clock.now()
-        self._next_look = min(plan.next_look, look_again_at)
         self._no_room = {name: stay for name, stay in plan.stays.items() if stay.cause is Cause.NO_ROOM}
         if not searched:
             return

@@ -1,5 +1,6 @@
 """Which pods a provisioning pass finds room for."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from moksu.api.pod import Pod
@@ -17,35 +18,32 @@ _JOIN_SECONDS = 31.0
 
 def pods_to_place(snapshot: Snapshot, now: float, settings: Settings) -> list[Pod]:
     """Lists the pods that kube-scheduler has found no node for, and those that a drain is about to evict."""
-    cluster = cluster_nodes(snapshot)
     pods = [pod for pod in snapshot.unbound_pods if is_provisionable(pod) and not snapshot.promised_node(pod)]
-    leaving = [cluster.nodes[index] for index in members(cluster.in_state[NodeState.LEAVING])]
-    pdbs = Pdbs(snapshot)
-    for existing in leaving:
-        movable = [pod for pod in existing.usage.pods if pod.movable]
-        lingering = {
-            pod.key for pod in lingering_pods(existing.claim, movable, pdbs, snapshot, now, settings)
-        }
-        pods += [pod for pod in movable if pod.key not in lingering]
-    return pods
+    return pods + [pod for _, evictable in _drains(snapshot, now, settings) for pod in evictable]
 
 
 def held_up_nodes(snapshot: Snapshot, now: float, settings: Settings) -> Bits:
     """Finds the nodes whose drain has come to a stop. kube-scheduler still counts them and their pods."""
     cluster = cluster_nodes(snapshot)
-    if not (leaving := cluster.in_state[NodeState.LEAVING]):
+    if not cluster.in_state[NodeState.LEAVING]:
         return 0
 
     def find() -> Bits:
-        pdbs, held_up = Pdbs(snapshot), 0
-        for index in members(leaving):
-            existing = cluster.nodes[index]
-            movable = [pod for pod in existing.usage.pods if pod.movable]
-            if movable and lingering_pods(existing.claim, movable, pdbs, snapshot, now, settings) == movable:
-                held_up |= 1 << index
-        return held_up
+        return sum(1 << index for index, evictable in _drains(snapshot, now, settings) if not evictable)
 
     return cluster.masks.get(("held up", now, id(settings)), find, keep_alive=settings)
+
+
+def _drains(snapshot: Snapshot, now: float, settings: Settings) -> Iterator[tuple[int, list[Pod]]]:
+    """Yields the index of each leaving node that still has pods to move, and those that it can evict now."""
+    cluster, pdbs = cluster_nodes(snapshot), Pdbs(snapshot)
+    for index in members(cluster.in_state[NodeState.LEAVING]):
+        existing = cluster.nodes[index]
+        if movable := [pod for pod in existing.usage.pods if pod.movable]:
+            lingering = {
+                pod.key for pod in lingering_pods(existing.claim, movable, pdbs, snapshot, now, settings)
+            }
+            yield index, [pod for pod in movable if pod.key not in lingering]
 
 
 def without_ending_pods(snapshot: Snapshot, now: float) -> Snapshot:
