@@ -1,5 +1,6 @@
 """The real controllers against the stand-in, on virtual time."""
 
+import asyncio
 import random
 
 import pytest
@@ -390,3 +391,25 @@ async def test_load_upgrades_deletions_and_crashes_in_any_order_leave_nothing_be
     await sim.advance(120)
 
     assert (world.replicas(), len(world.machines()), sim.claims()) == ({"small": 1}, 1, [])
+
+
+@in_world
+async def test_nothing_is_bought_at_start_up_until_every_template_has_been_read(world, sim):
+    world.add("large", 8, "32Gi")
+    await asyncio.sleep(1)
+    world.add("small", 2, "8Gi")
+    world.pool()
+    sim.apply(make.deployment("web", 1))
+    world.start()
+    answer = world.link.request
+
+    async def slow_for_small(method, path, **options):
+        if path.endswith(f"/{stand_in.TEMPLATES.plural}/small"):
+            world.edit("large", {"metadata": {"labels": {"team": "web"}}})
+            await asyncio.sleep(8)
+        return await answer(method, path, **options)
+
+    world.link.request = slow_for_small
+    await asyncio.sleep(30)
+
+    assert world.replicas() == {"small": 1}

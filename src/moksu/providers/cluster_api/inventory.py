@@ -102,6 +102,9 @@ class ClassOffers:
             return "ValidationFailed", str(invalid[0])
         if outage := self._management.outage:
             return "ManagementClusterUnreachable", outage
+        # A plan from only some of the offers could buy a dearer node.
+        if not self.started.is_set():
+            return "AwaitingReconciliation", "the infrastructure templates are being read"
         if len(clusters := self._management.clusters()) > 1:
             names = ", ".join("/".join(cluster) for cluster in clusters)
             return (
