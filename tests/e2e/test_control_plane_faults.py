@@ -62,3 +62,20 @@ def test_a_restart_a_compaction_and_a_long_pause(cluster, moksu):
     assert kept["metadata"]["labels"]["team"] == "new"
     assert len(controller.logs("created a NodeClaim")) == 2
     assert not [record for record in controller.logs() if "stacktrace" in record]
+
+
+def test_daemon_set_pods_keep_their_room_while_the_scheduler_is_behind(cluster, moksu):
+    scheduler = cluster.plane.programs["kube-scheduler"]
+    cluster.apply(builders.node_class(), builders.pool(), builders.daemon_set("agent"))
+    cluster.apply(builders.deployment("first", 1))
+    wait_until(lambda: [pod for pod in cluster.list("Pod") if pod["status"].get("conditions")])
+
+    scheduler.pause()
+    cluster.apply(builders.deployment("queued", 1))
+    moksu.start()
+
+    cluster.wait_for_pods(1, "app=agent")
+    [node] = cluster.list("Node")
+    wait_until(lambda: not cluster.get("Node", node["metadata"]["name"])["spec"].get("unschedulable"))
+    assert len(cluster.ready_pods()) == 2
+    scheduler.resume()

@@ -16,6 +16,7 @@ from moksu.planning.capacity.existing_node import ExistingNode, NodeState
 from moksu.planning.capacity.scope import Scope
 from moksu.planning.constraints.binding_doubts import bindable_now
 from moksu.planning.constraints.domain_counts import DomainCounts
+from moksu.planning.constraints.late_daemons import late_daemons
 from moksu.planning.constraints.ordering import in_order, rules_of
 from moksu.planning.constraints.pod_classes import PodClass, classify, group_replicas
 from moksu.planning.model.binding_rules import can_bind
@@ -65,14 +66,22 @@ def plan_bindings(snapshot: Snapshot, now: float, settings: Settings) -> Binding
     classes = bindable_now(classify(groups, scope), scope, ready)
     schedule = Schedule(scope, classes)
     fill_planned(schedule, in_order(schedule.topology), ready)
-    finished = [index for index, seconds in waited.items() if _is_finished(schedule, index, seconds, ready)]
+    # A DaemonSet pod may be larger than its template, so it never shares a round with the pods for its node.
+    idle = ready & ~union(1 << index for index, target in schedule.nodes.items() if target.pods)
+    daemons = list(late_daemons(cluster, idle, now)) if _is_contested(snapshot) else []
+    idle &= ~cluster.named(node_name for _, node_name in daemons)
+    finished = [
+        index
+        for index, seconds in waited.items()
+        if idle >> index & 1 and _is_finished(schedule, index, seconds, ready)
+    ]
     timers = (
         limit - waited[index]
         for index in waited.keys() - finished
         for limit in (_DAEMON_SECONDS, PATIENCE_SECONDS, _CONTESTED_DAEMON_SECONDS)
     )
     return Bindings(
-        sequences=_sequences(schedule),
+        sequences=(*((binding,) for binding in daemons), *_sequences(schedule)),
         finished=tuple(cluster.nodes[index].name for index in finished),
         recheck_after=min((seconds for seconds in timers if seconds > 0), default=None),
     )
@@ -105,13 +114,16 @@ def _candidates(snapshot: Snapshot, cluster: ClusterNodes, ready: Iterable[int])
     ]
 
 
+def _is_contested(snapshot: Snapshot) -> bool:
+    """Whether a pending pod could take a DaemonSet pod's room."""
+    return any(not pod.is_daemon for pod in snapshot.unbound_pods)
+
+
 def _is_finished(schedule: Schedule, index: int, waited: float, ready: Bits) -> bool:
     cluster = schedule.scope.cluster
-    if index in schedule.nodes and schedule.nodes[index].pods:
-        return False
     awaited = cluster.awaited[index]
     if any(nodes >> index & 1 for nodes in cluster.awaiting_daemon.values()):
-        contested = any(not pod.is_daemon for pod in schedule.scope.snapshot.unbound_pods)
+        contested = _is_contested(schedule.scope.snapshot)
         if waited < (_CONTESTED_DAEMON_SECONDS if contested else _DAEMON_SECONDS):
             return False
     if waited >= PATIENCE_SECONDS:
