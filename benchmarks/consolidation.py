@@ -1,15 +1,17 @@
 """What a case costs once every Deployment has been halved and consolidation has come to rest.
 
 Each case first runs whole, and must be left alone. It runs on a real control plane under the default
-budget, or with --virtual on the simulated one. The best known cost is the one that `moksu plan` finds
-for the halved case, unless --best gives it.
+budget, or with --virtual on the simulated one. With --peer, Karpenter plays it at the same time on a
+control plane of its own. The best known cost is the one that `moksu plan` finds for the halved case,
+unless --best gives it.
 """
 
 import argparse
 import asyncio
 import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -17,7 +19,7 @@ from typing import Protocol
 from benchmarks import cases, flags
 from benchmarks.arena import open_arena
 from benchmarks.cases import NODE_CLASS, Case
-from benchmarks.contenders import Moksu
+from benchmarks.contenders import Contender, Moksu, Peer
 from benchmarks.live import best_known
 from benchmarks.report import Report, ratio
 from moksu.api.pod import Pod
@@ -82,10 +84,14 @@ async def play(stage: Stage, case: Case, quiet: float, now: Callable[[], float])
     )
 
 
-async def play_live(case: Case, catalog: Path, changed: dict[str, str], quiet: float) -> Outcome:
-    moksu = Moksu(*flags.command_line(changed))
-    async with open_arena(moksu, case, catalog) as arena:
-        return await play(arena, case, quiet, time.monotonic)
+async def play_live(
+    contenders: Sequence[Contender], case: Case, catalog: Path, quiet: float
+) -> dict[str, Outcome]:
+    """By autoscaler."""
+    async with AsyncExitStack() as stack:
+        arenas = [await stack.enter_async_context(open_arena(each, case, catalog)) for each in contenders]
+        outcomes = await asyncio.gather(*(play(arena, case, quiet, time.monotonic) for arena in arenas))
+    return {each.name: outcome for each, outcome in zip(contenders, outcomes, strict=True)}
 
 
 class VirtualStage:
@@ -135,10 +141,25 @@ def misses(outcome: Outcome, best: float, pods: int) -> list[str]:
     return [message for message, failed in checks.items() if failed]
 
 
+def cells(outcome: Outcome, best: float, pods: int) -> list[str]:
+    return [
+        f"{outcome.before:.2f}",
+        str(outcome.evicted_before),
+        f"{outcome.peak:.2f}",
+        f"{outcome.settled:.2f}",
+        ratio(outcome.settled, best),
+        f"{outcome.seconds:.0f}" + ("" if outcome.at_rest else ", and not at rest"),
+        str(outcome.restarts),
+        f"{outcome.restarts / pods:.2f}",
+    ]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     cases.add_arguments(parser)
-    parser.add_argument("--virtual", action="store_true", help="on virtual time, with two hours of quiet")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--virtual", action="store_true", help="on virtual time, with two hours of quiet")
+    where.add_argument("--peer", type=Path, metavar="PATH", help="a Karpenter binary with the KWOK provider")
     parser.add_argument(
         "--quiet", type=float, default=45, help="real seconds without a change that end a run"
     )
@@ -146,8 +167,11 @@ def main() -> int:
     flags.add_argument(parser)
     arguments = parser.parse_args()
     recorded = {name: float(cost) for name, _, cost in (each.partition("=") for each in arguments.best)}
+    changed = dict(arguments.set)
+    contenders: list[Contender] = [Moksu(*flags.command_line(changed))]
+    contenders += [Peer(arguments.peer)] if arguments.peer else []
     report = Report(
-        *("Case", "$/h before", "Evicted before", "Peak $/h", "Settled $/h", "÷ best known"),
+        *("Case", "Autoscaler", "$/h before", "Evicted before", "Peak $/h", "Settled $/h", "÷ best known"),
         *("Last change after (s)", "Restarts", "Per pod"),
     )
     with cases.selected(arguments, lambda case: case.name in _DEFAULT_CASES) as (chosen, catalog):
@@ -155,13 +179,12 @@ def main() -> int:
             halved = case.scaled(0.5)
             best = recorded.get(case.name) or best_known(halved, catalog)
             if arguments.virtual:
-                outcome = play_virtual(case, catalog, dict(arguments.set), arguments.seed)
+                outcomes = {Moksu.name: play_virtual(case, catalog, changed, arguments.seed)}
             else:
-                outcome = asyncio.run(play_live(case, catalog, dict(arguments.set), arguments.quiet))
-            cells = [case.name, f"{outcome.before:.2f}", str(outcome.evicted_before), f"{outcome.peak:.2f}"]
-            cells += [f"{outcome.settled:.2f}", ratio(outcome.settled, best), f"{outcome.seconds:.0f}"]
-            cells += [str(outcome.restarts), f"{outcome.restarts / halved.pods:.2f}"]
-            report.add(cells, misses(outcome, best, halved.pods))
+                outcomes = asyncio.run(play_live(contenders, case, catalog, arguments.quiet))
+            for name, outcome in outcomes.items():
+                missed = misses(outcome, best, halved.pods) if name == Moksu.name else []
+                report.add([case.name, name, *cells(outcome, best, halved.pods)], missed)
     return report.finish()
 
 
