@@ -3,6 +3,7 @@
 This shows that its commands build a working, self-contained install. It says nothing of the base image.
 """
 
+import json
 import os
 import shutil
 import subprocess
@@ -11,6 +12,13 @@ from pathlib import Path
 from string import Template
 
 from tests.deploy.helm import DEPLOY
+
+SCENARIO = f"""
+apiVersion: moksu.sh/v1
+kind: Scenario
+metadata: {{name: short}}
+spec: {{duration: 5m, manifests: [{DEPLOY.parent / "examples/scenarios/shop.yaml"}]}}
+"""
 
 
 def build(source, prefix):
@@ -44,6 +52,8 @@ def test_what_the_last_stage_copies_runs_without_the_first(tmp_path):
     assert "kind: CustomResourceDefinition" in run("moksu", "crds")
     for command in ("run", "ui", "doctor", "teardown", "release", "plan", "explain", "check"):
         assert f"moksu {command}" in run("moksu", command, "--help")
+    (tmp_path / "scenario.yaml").write_text(SCENARIO)
+    assert json.loads(run("moksu", "simulate", "scenario.yaml", "-o", "json"))
     modules = "moksu.controllers.process, moksu.providers.aws.provider, moksu.installation.aws_auth, highspy"
     assert run("python", "-c", f"import {modules}; print(moksu.__file__)").startswith(str(prefix))
     left_out = ("cryptography", "hcl2", "lark", "rattler")
