@@ -77,6 +77,24 @@ async def test_small_nodes_merge_one_turn_of_the_budget_at_a_time(sim):
     assert_clean(sim)
 
 
+@simulated(catalog=b.catalog(b.instance_type("s", 3, "16Gi", 0.13), b.instance_type("l", 8, "32Gi", 0.30)))
+async def test_small_nodes_merge_where_only_several_large_ones_together_pay(sim):
+    await start_on(sim, "s", b.deployment("web", 24))
+    evicted = evictions(sim)
+    await sim.settle()
+    assert (types_of(sim), len(evicted)) == (["l"] * 3, 24)
+    assert_clean(sim)
+
+
+@simulated(catalog=b.catalog(b.instance_type("s", 5, "16Gi", 0.205), b.instance_type("l", 8, "32Gi", 0.30)))
+async def test_no_node_is_bought_at_a_loss_for_a_packing_that_the_scheduler_would_not_find(sim):
+    # Ten large nodes would save 9%, but only if every one were filled to the last CPU.
+    await start_on(sim, "s", b.deployment("api", 16, "3"), b.deployment("web", 16, "2"))
+    before, evicted = names_of(sim.claims()), evictions(sim)
+    await sim.advance(HOUR)
+    assert (len(before), names_of(sim.claims()), len(evicted)) == (16, before, 0)
+
+
 @simulated(catalog=BULK)
 async def test_a_node_that_later_moves_never_fill_is_not_bought_again_and_again(sim):
     await start_on(sim, "s", b.deployment("web", 8, "2"))

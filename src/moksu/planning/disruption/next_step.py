@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from moksu.api.labels import INSTANCE_TYPE, ZONE
 from moksu.planning.disruption.appraisal import NO_CHEAPER_FLEET, Appraiser
+from moksu.planning.disruption.rehearsal import Rehearsal
 from moksu.planning.disruption.spare_nodes import spare_nodes
 from moksu.planning.disruption.survey import Candidate, Survey
 from moksu.planning.disruption.target import choose_target
@@ -17,7 +18,7 @@ from moksu.planning.disruption.what_if import place, place_for_scheduler
 from moksu.planning.model.buffers import is_virtual
 from moksu.planning.model.decisions import Cause, Move, Reason, Stay
 from moksu.planning.model.records import UNWANTED
-from moksu.planning.plan import Plan
+from moksu.planning.plan import NewNode, Plan
 from moksu.planning.snapshot import Snapshot
 
 # These bound the work of one search.
@@ -294,7 +295,13 @@ class StepSearch:
         # Only a node that is larger than those that it replaces can take the pods of later moves.
         smaller = [node for node in target.removed if self._survey.prices.listed[node.name] < bought.price]
         rehearsal = self._survey.rehearsal(closed=[node.name for node in target.removed])
-        for first in _halves(self._within_budgets(sorted(smaller, key=distance))):
+        smaller.sort(key=distance)
+        # The loss is taken only if a rehearsal wins it back, on this node alone or on the whole target.
+        merged = self._merged_into(bought, smaller, rehearsal)
+        minimum = self._appraiser.minimum(target.removed)
+        if not (merged or self._replacing(target.removed, minimum=minimum, first=target.plan)):
+            return None
+        for first in _halves(self._within_budgets(merged or smaller)):
             pods = tuple(pod for node in first for pod in node.movable)
             landing = rehearsal.play([node.name for node in first], pods, [bought])
             if not landing.stranded and not all(map(is_virtual, landing.plan.new_nodes[0].pods)):
@@ -311,6 +318,23 @@ class StepSearch:
                 )
                 return _Step(first, move, self._appraiser.worth(first, plan))
         return None
+
+    def _merged_into(self, bought: NewNode, nodes: list[Candidate], rehearsal: Rehearsal) -> list[Candidate]:
+        """The nodes that would pay for `bought` by emptying into it, or none if too few would fit.
+
+        The target picks pods one by one. Moves take whole nodes, and kube-scheduler packs them less tightly.
+        """
+        plan, taken, trials = Plan(new_nodes=(bought,)), list[Candidate](), _REMOVAL_TRIALS
+        for node in nodes:
+            more = [*taken, node]
+            pods = [pod for each in more for pod in each.movable]
+            if not rehearsal.play([each.name for each in more], pods, [bought]).stranded:
+                taken = more
+                if self._appraiser.worth(taken, plan) > 0:
+                    return taken
+            elif not (trials := trials - 1):
+                break
+        return []
 
 
 def _halves(nodes: list[Candidate]) -> Iterator[list[Candidate]]:
