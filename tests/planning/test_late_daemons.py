@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from moksu.api.labels import ZONE
 from moksu.api.settings import Settings
 from moksu.api.timestamps import format_timestamp
 from moksu.planning.binding import plan_bindings
@@ -47,8 +48,18 @@ def test_they_are_left_to_the_scheduler_while_no_pod_could_take_their_room():
     assert bound(daemon()) == []
 
 
-def test_they_wait_for_a_round_without_planned_pods():
-    assert bound(daemon(cpu=3), planned=[pod("web", 3)]) == ["web"]
+def test_they_go_first_since_planned_pods_may_keep_coming_until_the_hold_ends():
+    assert bound(daemon(), planned=[pod("web", 3)]) == ["agent"]
+    assert bound(daemon(nodeName="held"), planned=[pod("web", 3)]) == ["web"]
+
+
+def test_another_node_stays_held_for_a_pod_that_waits_for_the_ones_put_off():
+    db, web = pod("db", 1, labels={"app": "db"}), pod("web", 1, affinity=near("db", ZONE))
+    other = claim_for(replace(EMPTY, pods=(typed(web),)), "other", age=60)
+
+    found = bindings(daemon(), web, *other, planned=[db], waited=60)
+
+    assert ([each.name for ((each, _),) in found.sequences], found.finished) == (["agent"], ())
 
 
 def test_a_taint_must_be_tolerated():

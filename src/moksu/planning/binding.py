@@ -57,6 +57,9 @@ def plan_bindings(snapshot: Snapshot, now: float, settings: Settings) -> Binding
     if not waited:
         return Bindings()
     ready = union(1 << index for index in waited)
+    daemons = list(late_daemons(cluster, ready, now)) if _is_contested(snapshot) else []
+    # A DaemonSet pod may be larger than its template, so it has a round before the other pods for its node.
+    ready &= ~cluster.named(node_name for _, node_name in daemons)
     groups = group_replicas(_candidates(snapshot, cluster, waited), snapshot, settings)
     # A sibling that is about to join counts already: its zone could appear between two bindings.
     present = from_flags(existing.node for existing in cluster.nodes)
@@ -66,14 +69,11 @@ def plan_bindings(snapshot: Snapshot, now: float, settings: Settings) -> Binding
     classes = bindable_now(classify(groups, scope), scope, ready)
     schedule = Schedule(scope, classes)
     fill_planned(schedule, in_order(schedule.topology), ready)
-    # A DaemonSet pod may be larger than its template, so it never shares a round with the pods for its node.
     idle = ready & ~union(1 << index for index, target in schedule.nodes.items() if target.pods)
-    daemons = list(late_daemons(cluster, idle, now)) if _is_contested(snapshot) else []
-    idle &= ~cluster.named(node_name for _, node_name in daemons)
     finished = [
         index
         for index, seconds in waited.items()
-        if idle >> index & 1 and _is_finished(schedule, index, seconds, ready)
+        if idle >> index & 1 and _is_finished(schedule, index, seconds, ready, patient=bool(daemons))
     ]
     timers = (
         limit - waited[index]
@@ -119,14 +119,15 @@ def _is_contested(snapshot: Snapshot) -> bool:
     return any(not pod.is_daemon for pod in snapshot.unbound_pods)
 
 
-def _is_finished(schedule: Schedule, index: int, waited: float, ready: Bits) -> bool:
+def _is_finished(schedule: Schedule, index: int, waited: float, ready: Bits, *, patient: bool) -> bool:
+    """It is `patient` in a round that other nodes sit out, since their pods may free its own."""
     cluster = schedule.scope.cluster
     awaited = cluster.awaited[index]
     if any(nodes >> index & 1 for nodes in cluster.awaiting_daemon.values()):
         contested = _is_contested(schedule.scope.snapshot)
         if waited < (_CONTESTED_DAEMON_SECONDS if contested else _DAEMON_SECONDS):
             return False
-    if waited >= PATIENCE_SECONDS:
+    if waited >= PATIENCE_SECONDS and not patient:
         return True
     # Pods that only a spread or an affinity holds back may yet be freed by the pods of another node.
     others_coming = any(pods and not ready >> other & 1 for other, pods in cluster.awaited.items())
