@@ -184,9 +184,11 @@ class Termination:
 
     async def _release(self, node: Node) -> None:
         context = self._context
-        await context.client.update(
+        released = await context.client.update(
             node, lambda current: remove_finalizer(current, labels.TERMINATION_FINALIZER)
         )
+        if released is None:
+            return  # the cache lags a release that has been counted
         pool, now = node.labels.get(labels.NODE_POOL, ""), context.clock.now()
         NODES_TERMINATED.labels(pool, node.labels.get(labels.ZONE, "")).inc()
         TERMINATION_SECONDS.labels(pool).observe(now - (node.deleted_at or now))

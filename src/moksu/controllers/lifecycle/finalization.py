@@ -79,9 +79,11 @@ async def end_instance(context: Context, claim: NodeClaim, controller: str) -> b
 
 
 async def _release(context: Context, claim: NodeClaim) -> None:
-    await context.client.update(
+    released = await context.client.update(
         claim, lambda current: remove_finalizer(current, labels.TERMINATION_FINALIZER)
     )
+    if released is None:
+        return  # the cache lags a release that has been counted
     now = context.clock.now()
     place = (claim.labels.get(key, "") for key in (labels.CAPACITY_TYPE, labels.ZONE))
     TERMINATED.labels(claim.pool_name, *place).inc()
