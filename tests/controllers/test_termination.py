@@ -214,3 +214,28 @@ async def test_a_pod_that_is_stopping_already_must_stop_by_the_deadline(sim):
     await sim.advance(5)
 
     assert sim.get(PODS, pod.key).deleted_at == sim.get(NODE_CLAIMS, claim.name).termination_deadline
+
+
+@simulated
+async def test_a_node_and_its_claim_are_counted_as_gone_once(sim):
+    def gone():
+        samples = [sample for metric in REGISTRY.collect() for sample in metric.samples]
+        names = ("karpenter_nodes_terminated_total", "karpenter_nodeclaims_terminated_total")
+        return [sum(sample.value for sample in samples if sample.name == name) for name in names]
+
+    claim = await node_with(sim, make.deployment("web", 1))
+    before, last = gone(), {}
+    for kind in (NODES, NODE_CLAIMS):
+        sim.on_change(kind, lambda old, new, kind=kind: None if new else last.setdefault(kind, old))
+    sim.delete(NODE_CLAIMS, claim.name)
+    await until_gone(sim, claim)
+    await sim.advance(60)
+
+    # A write that raced the release brings the finalizer back to the cache, ahead of the deletion.
+    for kind in (NODES, NODE_CLAIMS):
+        store = sim.controller.context.cache.store(kind)
+        store.watched(last[kind])
+        await sim.advance(30)
+        store.watched_deletion(last[kind])
+
+    assert gone() == [count + 1 for count in before]
